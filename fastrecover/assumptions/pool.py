@@ -1,0 +1,114 @@
+"""The rows held in memory, on which closures grow before they are applied to all of X."""
+
+from typing import Any
+
+import numpy as np
+
+from fastrecover.points import OPEN
+from fastrecover_kernels.jit import Bools, Floats, Ints
+
+
+class Contradiction(Exception):
+    """The assumption puts `row` in cluster `inferred`, but its answer is another.
+
+    `inferred` is `OPEN` when the answers refute the assumption without naming a cluster.
+    """
+
+    def __init__(self, row: int, inferred: int) -> None:
+        super().__init__(row, inferred)
+        self.row, self.inferred = row, inferred
+
+
+class Pool:
+    """A growing set of rows, addressed by position.
+
+    Attributes
+    ----------
+    rows, X
+        Each position's row of the data, and its values (read-only).
+    codes
+        Its cluster, or `OPEN`.
+    asked
+        Whether it has had an answer. One that is still `OPEN` had "don't know".
+    steps
+        0 for an answer. A proved row follows from rows of its cluster with smaller steps.
+    """
+
+    rows: Ints
+    X: Floats
+    codes: Ints
+    asked: Bools
+    steps: Ints
+
+    def __init__(self, m: int, dtype: np.dtype[Any]) -> None:
+        self._store: dict[str, Any] = {
+            "rows": np.empty(0, np.int64),
+            "X": np.empty((0, m), dtype),
+            "codes": np.empty(0, np.int32),
+            "asked": np.empty(0, np.bool_),
+            "steps": np.empty(0, np.int32),
+        }
+        self._step = 0
+        self._expose(0)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getstate__(self) -> tuple[dict[str, Any], int]:
+        return {name: getattr(self, name).copy() for name in self._store}, self._step
+
+    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
+        store, self._step = state
+        self._store = {name: np.require(array, requirements="W") for name, array in store.items()}
+        self._expose(len(self._store["rows"]))
+
+    def _expose(self, size: int) -> None:
+        for name, array in self._store.items():
+            setattr(self, name, array[:size])
+        self.X.flags.writeable = False
+
+    def extend(self, rows: Ints, X: Floats) -> None:
+        """Append rows that are not in the pool yet, as open."""
+        old, new = len(self), len(self) + len(rows)
+        values = {"rows": rows, "X": X, "codes": OPEN, "asked": False, "steps": 0}
+        for name, array in self._store.items():
+            if new > len(array):
+                self._store[name] = np.empty((new + new // 8 + 64, *array.shape[1:]), array.dtype)
+                self._store[name][:old] = array[:old]
+            self._store[name][old:new] = values[name]
+        self._expose(new)
+
+    def find(self, rows: Ints) -> Ints:
+        """The position of each row, or -1."""
+        hits = np.flatnonzero(self.rows == rows[0] if len(rows) == 1 else np.isin(self.rows, rows))
+        where = dict(zip(self.rows[hits].tolist(), hits.tolist(), strict=True))
+        return np.array([where.get(row, -1) for row in rows.tolist()], np.int64)
+
+    def answer(self, position: int, code: int) -> None:
+        """Record an answer. Raises `Contradiction` if the row was proved to be elsewhere."""
+        before = int(self.codes[position])
+        if code != OPEN and before not in (OPEN, code):
+            raise Contradiction(int(self.rows[position]), before)
+        self.asked[position] = True
+        if code != OPEN:
+            self.codes[position], self.steps[position] = code, 0
+
+    def targets(self, code: int, start: int = 0) -> Ints:
+        """The positions from `start` that a cluster must try: open ones, and others' answers."""
+        codes = self.codes[start:]
+        return start + np.flatnonzero((codes == OPEN) | (self.asked[start:] & (codes != code)))
+
+    def prove(self, positions: Ints, code: int, order: Ints | int = 0) -> None:
+        """Put `targets` in a cluster. Raises `Contradiction` if one is another cluster's answer.
+
+        Where some follow from others among them, `order` is larger for the later ones.
+        """
+        taken = positions[self.codes[positions] != OPEN]
+        if len(taken):
+            raise Contradiction(int(self.rows[taken[0]]), code)
+        self.codes[positions] = code
+        self.steps[positions] = self._step + 1 + order
+        self._step += 1 + int(np.max(order, initial=0))
+
+    def askable(self) -> Bools:
+        return (self.codes == OPEN) & ~self.asked

@@ -1,0 +1,1 @@
+"""Hulls, ellipsoids, distances and margins."""

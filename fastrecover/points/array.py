@@ -1,0 +1,71 @@
+"""Points in an array or a memory map, which is converted only a block at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastrecover.points.source import OPEN, Codes, Points, Shortlist, Visitor, merge
+from fastrecover.validation import as_floats, as_table, check_finite, float_type
+from fastrecover_kernels.jit import Floats, Ints
+
+_BLOCK_BYTES = 2**23  # Small enough to stay in cache between the steps that read a block.
+_BLOCK_ROWS = 2**18
+
+
+class ArrayPoints(Points):
+    def __init__(self, value: Any, name: str = "X", first_row: int = 0) -> None:
+        self.table = as_table(value, name)
+        self.name = name
+        self.first_row = first_row
+        self.n, self.m = self.table.shape
+        self.dtype = float_type(self.table.dtype)
+        self._finite = False
+
+    def blocks(self) -> Iterator[tuple[int, Floats]]:
+        """Each block's first row and its values. The first full pass also validates them."""
+        size = max(1, min(_BLOCK_ROWS, _BLOCK_BYTES // (self.m * self.dtype.itemsize)))
+        for start in range(0, self.n, size):
+            block = as_floats(self.table[start : start + size], self.name, self.first_row + start)
+            if not self._finite:
+                check_finite(block, self.name, self.first_row + start)
+            yield start, block
+        self._finite = True
+
+    def validate(self) -> None:
+        """Raise for the first row that is not finite, if there is one."""
+        for _ in self.blocks():
+            pass
+
+    def take(self, rows: Ints) -> Floats:
+        try:
+            table = self.table
+            values = table.take(rows, axis=0) if table.flags.c_contiguous else table[rows]
+            floats = as_floats(values, self.name)
+            if not self._finite:
+                check_finite(floats, self.name)
+            return floats
+        except ValueError as error:
+            fault = error
+        self.validate()  # Names the first bad row of the table, where `fault` counts within `rows`.
+        raise fault
+
+    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[Shortlist]]:
+        codes = self._blank() if codes is None else codes
+        lists: Sequence[Shortlist] = []
+        for start, block in self.blocks():
+            found = visit(block, self.first_row + start, codes[start : start + len(block)])
+            lists = merge(lists, found)
+        self.passes += 1
+        return codes, lists
+
+    def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
+        codes = self._blank() if codes is None else codes
+        codes[rows] = values
+        return codes
+
+    def get(self, codes: Codes, rows: Ints) -> Ints:
+        return codes[rows]
+
+    def _blank(self) -> Ints:
+        return np.full(self.n, OPEN, np.int32)

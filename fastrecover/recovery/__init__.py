@@ -1,0 +1,1 @@
+"""Choosing questions, and turning answers into labels."""

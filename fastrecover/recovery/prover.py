@@ -1,0 +1,165 @@
+"""Recovery by closure: flood a small pool, enlarge it when stuck, and sweep all of X about once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastrecover.assumptions.closure import Assumption, Cover
+from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.points import OPEN, Codes, Shortlist
+from fastrecover.recovery.proof import Proof
+from fastrecover.recovery.strategy import Job, Outcome, Source, Strategy
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.rows import lots
+
+FIRST_POOL = 2048
+_WHOLE = 12_000  # Data of at most this many rows is all in the pool from the start.
+_GROWTH = 4
+_POOL_ROWS, _POOL_BYTES = 2**18, 2**26  # Past either, only a sweep's leftovers come in.
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """Apply a cover, and shortlist a uniform sample of the rows left open outside the pool."""
+
+    cover: Cover
+    pooled: Ints
+    keep: int
+    salt: int
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[Shortlist]:
+        self.cover(block, start, codes)
+        left = codes == OPEN
+        low, high = np.searchsorted(self.pooled, [start, start + len(block)])
+        left[self.pooled[low:high] - start] = False
+        rows = start + np.flatnonzero(left)
+        return [Shortlist.of(rows, lots(rows, self.salt), self.keep)]
+
+
+class Prover(Strategy):
+    """Asks until the closures of the answers hold every row. It trusts its assumption."""
+
+    def __init__(self, job: Job, assume: Assumption) -> None:
+        super().__init__(job)
+        points = job.points
+        self.assume = assume
+        self.rng = job.rng(0)
+        self.pool = Pool(points.m, points.dtype)
+        self.closure = assume.closure(self.pool, job.answers.classes, self.rng)
+        self._limit = max(256, min(_POOL_ROWS, _POOL_BYTES // (points.m * points.dtype.itemsize)))
+        self._read = 0
+        self._codes: Codes | None = None  # Of all X, from the first sweep on.
+        self._outside = points.n  # Open rows that are not in the pool.
+        self._thin = False  # An answer went to a cluster that a denser pool might have flooded.
+        self._idle_sweep = False  # No answer has come since the last sweep.
+        self._sample(points.n if points.n <= min(_WHOLE, self._limit) else FIRST_POOL)
+
+    def propose(self, count: int, pending: Collection[int]) -> list[int]:
+        self._catch_up()
+        waiting = self.pool.find(np.fromiter(pending, np.int64))
+        while True:
+            if self._thin and self._can_sample():
+                self._sample(_GROWTH * len(self.pool))
+            self._thin = False
+            positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])
+            if not len(positions) and (pending or not self._outside):
+                return []
+            if len(positions) and not (fringe and self._outside and not self._idle_sweep):
+                return self.pool.rows[positions].tolist()
+            # A pass over the data is cheaper than a question that it may save.
+            if self._can_sample() and np.count_nonzero(self.pool.askable()) > len(self.pool) / 50:
+                self._thin = True
+            else:
+                self._sweep()
+
+    def outcome(self) -> Outcome:
+        self._catch_up()
+        codes = None if self._codes is None else self._codes.copy()
+        codes = self.job.points.put(codes, self.pool.rows, self.pool.codes)
+        if self._outside:
+            codes = self._scan(codes, hold_back=False, keep=0, salt=0)[0]
+        return Outcome(
+            codes,
+            Source.PROVED,
+            f"The labels are exact if {self.assume!r} holds, which was not tested.",
+            gamma=self.assume.gamma,
+            prove=Proof(self.closure, self.job.points),
+        )
+
+    def codes(self) -> Codes:
+        """Every row's code once no question is left. Not a copy: read it and leave it."""
+        self._codes = self.job.points.put(self._codes, self.pool.rows, self.pool.codes)
+        return self._codes
+
+    def likeliest(self, row: int) -> Sequence[int]:
+        rows = np.array([row])
+        position = self.pool.find(rows)[0]
+        point = self.pool.X[position] if position >= 0 else self.job.points.take(rows)[0]
+        return self.closure.likeliest(point)
+
+    def resolved(self) -> int:
+        n, left = self.job.points.n, np.count_nonzero(self.pool.codes == OPEN)
+        if self._codes is None:
+            return int(n - n * left // len(self.pool))
+        return int(n - left - self._outside)
+
+    def _catch_up(self) -> None:
+        rows, codes = self.job.answers.since(self._read)
+        if not len(rows):
+            return
+        self._read += len(rows)
+        self._idle_sweep = False
+        positions = self.pool.find(rows)
+        absent = positions < 0
+        if absent.any():
+            positions[absent] = len(self.pool) + np.arange(np.count_nonzero(absent))
+            self._admit(rows[absent], codes[absent])
+        for position, code in zip(positions.tolist(), codes.tolist(), strict=True):
+            was_open = self.pool.codes[position] == OPEN
+            self.pool.answer(position, code)
+            if code != OPEN:
+                self._thin |= bool(was_open) and self.closure.seeded(code)
+                self.closure.add(position, code)
+        self.closure.flood()
+
+    def _admit(self, rows: Ints, answers: Ints) -> None:
+        """Bring answered rows into the pool, unless a sweep has proved one to be elsewhere."""
+        points = self.job.points
+        swept = np.full(len(rows), OPEN) if self._codes is None else points.get(self._codes, rows)
+        for at in np.flatnonzero((swept != OPEN) & (answers != OPEN) & (swept != answers)):
+            raise Contradiction(int(rows[at]), int(swept[at]))
+        self._outside -= int(np.count_nonzero(swept == OPEN))
+        self.pool.extend(rows, points.take(rows))
+
+    def _can_sample(self) -> bool:
+        return self._codes is None and self._outside > 0 and 2 * len(self.pool) <= self._limit
+
+    def _sample(self, size: int) -> None:
+        """Enlarge the pool to about `size` with uniformly random rows."""
+        n, size = self.job.points.n, min(size, self._limit)
+        if n <= min(size + size // 2, self._limit):
+            rows = np.arange(n)
+        else:
+            rows = np.sort(self.rng.choice(n, size - len(self.pool), replace=False, shuffle=False))
+        rows = rows[~np.isin(rows, self.pool.rows)]
+        self._outside -= len(rows)
+        self._bring(rows)
+
+    def _sweep(self) -> None:
+        keep, salt = self._limit // 4, int(self.rng.integers(2**62))
+        self._codes, left = self._scan(self.codes(), True, keep, salt)
+        self._outside = left.total - len(left.rows)
+        self._idle_sweep = True
+        self._bring(left.rows)
+
+    def _scan(self, codes: Codes, hold_back: bool, keep: int, salt: int) -> tuple[Codes, Shortlist]:
+        cover = self.closure.cover(self._outside, hold_back)
+        sweep = _Sweep(cover, np.sort(self.pool.rows), keep, salt)
+        codes, (left,) = self.job.points.scan(sweep, codes)
+        return codes, left
+
+    def _bring(self, rows: Ints) -> None:
+        if len(rows):
+            self.pool.extend(rows, self.job.points.take(rows))
+            self.closure.flood()

@@ -1,0 +1,174 @@
+"""Checks of arguments at the public edge. Each error names the argument and the first bad row."""
+
+import math
+import sys
+from collections.abc import Hashable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastrecover import parallel
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.rows import RUN, flag_nonfinite
+
+MAX_COLUMNS = 1_000_000
+
+
+def as_table(value: Any, name: str) -> NDArray[Any]:
+    """A 2-D array of real numbers, in the layout and dtype it came in. Values are not read."""
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse and sparse.issparse(value):
+        raise TypeError(
+            f"{name} is a sparse matrix: pass {name}.toarray(), or reduce it to a few dense "
+            "columns first (TruncatedSVD, for instance)"
+        )
+    if np.ma.is_masked(value):
+        value = value.astype(np.float64).filled(np.nan)
+    try:
+        table = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must have the same number of values in every row") from error
+    check_shape(table.shape, name)
+    if table.dtype.kind in "OUS":
+        table = _numbers_from_objects(np.asarray(value, dtype=object), name)
+    check_dtype(table.dtype, name)
+    return table
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        hint = f"; for one column, use {name}.reshape(-1, 1)" if len(shape) == 1 else ""
+        raise ValueError(f"{name} must be 2-D, one row a point, but has shape {shape}{hint}")
+    if not 0 < shape[1] <= MAX_COLUMNS:
+        raise ValueError(f"{name} must have 1 to {MAX_COLUMNS:,} columns, but has {shape[1]:,}")
+
+
+def check_dtype(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {dtype}")
+
+
+def _numbers_from_objects(table: NDArray[Any], name: str) -> Floats:
+    kinds = set(map(type, table.flat))
+    wrong = {k for k in kinds if issubclass(k, str | bytes) or not hasattr(k, "__float__")}
+    if wrong:
+        row, column = next(i for i, cell in np.ndenumerate(table) if type(cell) in wrong)
+        raise ValueError(
+            f"{name} must hold numbers, but row {row}, column {column} is {table[row, column]!r}"
+        )
+    return table.astype(np.float64)
+
+
+def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The precision that kernels read a table of this dtype in."""
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def as_floats(table: NDArray[Any], name: str, first_row: int = 0) -> Floats:
+    """Read-only, C-contiguous float32 or float64: the one array type that kernels compile for."""
+    floats = np.require(table, float_type(table.dtype), "CAE").view()
+    if table.dtype.kind in "iu" and table.dtype.itemsize == 8:
+        # Rounding would merge distinct points, and a duplicate shares its twin's label.
+        with np.errstate(invalid="ignore"):
+            rounded = floats.astype(table.dtype) != table
+        if rounded.any():
+            row, column = np.argwhere(rounded)[0]
+            raise ValueError(
+                f"{name} has {table[row, column]} in row {first_row + row}, column {column}, "
+                "which float64 cannot hold exactly: subtract an offset, or convert it yourself"
+            )
+    floats.flags.writeable = False
+    return floats
+
+
+def check_finite(floats: Floats, name: str, first_row: int = 0) -> None:
+    """Refuse NaN and infinity in an array from `as_floats`."""
+    values = floats.reshape(-1)
+    bad = np.empty(-(-values.size // RUN), np.bool_)
+    parallel.run(flag_nonfinite, bad.size, RUN / 5, values, bad)
+    if bad.any():
+        low = int(bad.argmax()) * RUN
+        at = low + int(np.isfinite(values[low : low + RUN]).argmin())
+        row, column = divmod(at, floats.shape[1])
+        value = "NaN" if np.isnan(values[at]) else "infinity"
+        raise ValueError(
+            f"{name} must be finite, but has {value} in row {first_row + row}, column {column}"
+        )
+
+
+def as_matrix(value: Any, name: str) -> Floats:
+    """A finite table of at least one row, whole in memory, as `as_floats` gives it."""
+    floats = as_floats(as_table(value, name), name)
+    if not len(floats):
+        raise ValueError(f"{name} has no rows")
+    check_finite(floats, name)
+    return floats
+
+
+def as_number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> float:
+    """A real number from `low` to `high`, both included."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        limits = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be {limits}, not {value!r}")
+    return float(value)
+
+
+def as_count(value: Any, name: str, low: int = 0) -> int:
+    """A whole number of at least `low`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < low:
+        raise ValueError(f"{name} must be at least {low}, not {value!r}")
+    return int(value)
+
+
+def as_n_jobs(value: Any) -> int | None:
+    if value is not None and as_count(value, "n_jobs", -sys.maxsize) == 0:
+        raise ValueError("n_jobs must be a number of threads, or -1 for all, not 0")
+    return None if value is None else int(value)
+
+
+def as_rng(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        message = f"seed must be None, a whole number from 0 or a Generator, not {seed!r}"
+        raise type(error)(message) from error
+
+
+def as_label(value: Any, name: str, row: int) -> Hashable:
+    """One label as a plain Python value. None, which means "don't know", passes."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
+        value = value.item()
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(f"{name} for row {row} must be hashable, not {value!r}") from None
+    same = value == value
+    if not (isinstance(same, bool | np.bool_) and same):
+        raise ValueError(f'{name} for row {row} is {value!r}: "don\'t know" is written None')
+    return value
+
+
+def encode_labels(labels: Any, n: int, name: str = "labels") -> tuple[Ints, list[Hashable]]:
+    """Codes from 0 for a full labelling of n rows, and the label that each code stands for."""
+    values = np.asarray(labels) if hasattr(labels, "__array__") else np.fromiter(labels, object)
+    if values.shape != (n,):
+        raise ValueError(f"{name} must have one label for each of {n} rows, not {values.shape}")
+    if values.dtype.kind in "biuUS" or (values.dtype.kind == "f" and not np.isnan(values).any()):
+        classes, codes = np.unique(values), np.empty(n, np.int32)
+        for start in range(0, n, 2**20):  # In pieces, to keep the temporaries small.
+            codes[start : start + 2**20] = np.searchsorted(classes, values[start : start + 2**20])
+        return codes, classes.tolist()
+    index: dict[Hashable, int] = {}
+    codes = np.empty(n, np.int32)
+    for row, value in enumerate(values):
+        label = as_label(value, name, row)
+        if label is None:
+            raise ValueError(f"{name} has no label in row {row}")
+        codes[row] = index.setdefault(label, len(index))
+    return codes, list(index)
