@@ -47,17 +47,18 @@ def leaf(function: Callable[..., Any]) -> Compiled:
 
 
 def _drive(start: int, stop: int, tile: int, threads: int, *args: Any) -> None:
+    boxed = [args]  # A list gets nested tuples into the loop, which cannot take them directly.
     # Tiles are dealt in turn, so that rows sorted by difficulty still share out evenly.
     for thread in prange(threads):
         for low in range(start + thread * tile, stop, threads * tile):
-            block(low, min(low + tile, stop), *args)  # type: ignore[name-defined]  # noqa: F821
+            block(low, min(low + tile, stop), *boxed[0])  # type: ignore[name-defined]  # noqa: F821
 
 
 class OverPoints:
     """Decorates `block(start, stop, *args)`, which writes the results of those items in place.
 
     No item's result may depend on how the range is cut. `fastrecover.parallel.run` picks between
-    the serial `block` and the parallel `driver`. Arguments are arrays, scalars or flat named tuples.
+    the serial `block` and the parallel `driver`. Arguments are arrays, scalars or named tuples.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
