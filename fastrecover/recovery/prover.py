@@ -87,11 +87,6 @@ class Prover(Strategy):
             prove=Proof(self.closure, self.job.points),
         )
 
-    def codes(self) -> Codes:
-        """Every row's code once no question is left. Not a copy: read it and leave it."""
-        self._codes = self.job.points.put(self._codes, self.pool.rows, self.pool.codes)
-        return self._codes
-
     def likeliest(self, row: int) -> Sequence[int]:
         rows = np.array([row])
         position = self.pool.find(rows)[0]
@@ -148,7 +143,8 @@ class Prover(Strategy):
 
     def _sweep(self) -> None:
         keep, salt = self._limit // 4, int(self.rng.integers(2**62))
-        self._codes, left = self._scan(self.codes(), True, keep, salt)
+        codes = self.job.points.put(self._codes, self.pool.rows, self.pool.codes)
+        self._codes, left = self._scan(codes, True, keep, salt)
         self._outside = left.total - len(left.rows)
         self._idle_sweep = True
         self._bring(left.rows)
