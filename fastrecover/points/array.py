@@ -1,6 +1,6 @@
 """Points in an array or a memory map, which is converted only a block at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,12 @@ class ArrayPoints(Points):
             lists = merge(lists, found)
         self.passes += 1
         return codes, lists
+
+    def map(self, function: Callable[[Floats], Any], dtype: np.dtype[Any]) -> Any:
+        values = np.empty(self.n, dtype)
+        for start, block in self.blocks():
+            values[start : start + len(block)] = function(block)
+        return values
 
     def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
         codes = self._blank() if codes is None else codes

@@ -72,6 +72,10 @@ class Points(ABC):
         """
 
     @abstractmethod
+    def map(self, function: Callable[[Floats], Any], dtype: np.dtype[Any]) -> Any:
+        """One value a row, from a function of a block that pickles. It stays where the points are."""
+
+    @abstractmethod
     def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
         """`codes` (all `OPEN` if None) with these rows set, perhaps in place."""
 

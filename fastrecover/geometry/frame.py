@@ -1,0 +1,129 @@
+"""The affine hull of some points, with coordinates in which they are round."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastrecover import parallel, tolerances
+from fastrecover_kernels.frame import Charts, find_span, locate, measure_columns, whiten
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.simd import aligned_zeros
+
+MAX_COLUMNS = 4096
+_EPSILON = float(np.finfo(np.float64).eps)
+_ROUNDS = 8
+
+
+def check_width(m: int, name: str) -> None:
+    if m > MAX_COLUMNS:
+        raise ValueError(
+            f"{name} has {m:,} columns, and hulls allow at most {MAX_COLUMNS:,}: project it to "
+            "fewer, or use a metric"
+        )
+
+
+class Frame:
+    """Coordinates in which `points` have full rank, mean 0 and covariance I under `weights`.
+
+    Parameters
+    ----------
+    points : (N, m) array
+    dtype : the precision that the data came in; by default that of `points`
+    tolerance : how many times its noise a point may lie off the affine hull
+
+    Attributes
+    ----------
+    rank : int
+    coordinates : (N, rank padded with zeros) array
+    radius : float
+        The largest norm of those. Their hull holds the ball of radius 1 / radius.
+    corners : rank + 1 of the points, which span a large simplex
+    """
+
+    def __init__(
+        self, points: Floats, dtype: np.dtype[Any] | None = None, tolerance: float = 2.0
+    ) -> None:
+        precision = float(np.finfo(dtype or points.dtype).eps)
+        self.points = V = np.array(points, np.float64, order="C")
+        count, m = V.shape
+        noise = tolerances.INPUT_ULPS * precision + tolerances.ARITHMETIC_ULPS * _EPSILON
+        scale, gain = measure_columns(V, noise, tolerances.MOST_NOISE)
+        flat = float(max(1, np.count_nonzero(scale)))
+        span, components, self.corners = find_span(V, scale, gain, flat)
+        self.rank = rank = len(self.corners) - 1
+        rounds = _ROUNDS if count > rank + 1 else 2  # A simplex's best weights are equal.
+        shift, axes, self.weights = whiten(components, count, rank, span, gain, m, rounds)
+        thickness, reach = np.array([flat * tolerance**2]), np.ones(1)
+        self.charts = Charts(
+            V[:1], scale, shift, axes, np.array([rank]), gain, span, thickness, reach
+        )
+        self.coordinates = self.locate(np.asarray(points))[0]
+        reach[0] = np.einsum("ij,ij->i", self.coordinates, self.coordinates).max()
+        self.radius = float(reach[0]) ** 0.5
+
+    def locate(self, X: Floats, rows: Ints | None = None) -> tuple[Floats, Floats]:
+        """The coordinates of X[rows], and their squared norms: infinite off the affine hull."""
+        rows = np.arange(len(X)) if rows is None else rows
+        Y, norms = np.empty((len(rows), self.charts.shift.shape[1])), np.empty(len(rows))
+        X = np.ascontiguousarray(X).view()
+        X.flags.writeable = False
+        cost = 5 + self.charts.axes.size / 8
+        parallel.run(locate, len(rows), cost, X, rows, self.charts, Y, norms)
+        return Y, norms
+
+    def offsets(self, X: Floats) -> Floats:
+        """X about the frame's origin, with each column in units of its spread."""
+        return (X - self.charts.origin) * self.charts.scale
+
+    def normals(self, directions: Floats) -> Floats:
+        """For each direction w, the vector n with n @ offsets = w @ coordinates + a constant."""
+        return directions @ self.charts.axes[0, :, : self.rank].T
+
+    def normal_toward(self, point: Floats) -> Floats:
+        """A normal of the affine hull, in the data's own units, on the side of a point off it."""
+        origin, scale, m = self.charts.origin[0], self.charts.scale[0], len(point)
+        off_constant = np.sign(point - origin) * (scale == 0)
+        if off_constant.any():
+            return off_constant
+        span, gain = self.charts.span[0, :, :m], self.charts.gain[0, :m]
+        away = (point - origin) * scale * gain
+        for _ in range(2):
+            away -= span.T @ (span @ away)
+        away *= gain
+        return away / np.abs(away).max() * scale
+
+    def embed(self, coordinates: Floats) -> Floats:
+        """The points that have these coordinates, of which the first `rank` are read."""
+        return self.points[0] + (self._inverse[0] + coordinates[:, : self.rank] @ self._inverse[1:])
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        corners = np.insert(self.coordinates[self.corners, : self.rank], 0, 1.0, axis=1)
+        return np.linalg.solve(corners, self.points[self.corners] - self.points[0])
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far arithmetic can move the coordinates of a point within the set's spread."""
+        sizes = np.abs(self.charts.axes[0]).sum(axis=0) + np.abs(self.charts.shift[0])
+        return (self.points.shape[1] + 3) * _EPSILON * float(sizes @ sizes) ** 0.5
+
+    @cached_property
+    def noise(self) -> float:
+        """How far the input's own rounding can have moved the coordinates of a point."""
+        gain = self.charts.gain[0, : self.points.shape[1]]
+        sizes = (1 / np.where(gain > 0, gain, np.inf)) @ np.abs(self.charts.axes[0])
+        return float(sizes @ sizes) ** 0.5
+
+
+def stack(frames: Sequence[Frame]) -> Charts:
+    """The charts of several frames as one, padded with zeros to a common rank."""
+    fields = []
+    for parts in zip(*(frame.charts for frame in frames), strict=True):
+        shape = np.max([part.shape for part in parts], axis=0)[1:]
+        field = aligned_zeros((len(parts), *shape.tolist()), parts[0].dtype)
+        for c, part in enumerate(parts):
+            field[(c, *map(slice, part.shape[1:]))] = part[0]
+        fields.append(field)
+    return Charts(*fields)

@@ -1,0 +1,159 @@
+"""The convex hull of some vertices, in any dimension and of any rank."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastrecover import parallel
+from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.geometry.highs import SolverError
+from fastrecover.geometry.level import Levels, tight
+from fastrecover.points import Points, as_points
+from fastrecover.tolerances import LEVEL_GAP, MOST_NOISE
+from fastrecover.validation import as_matrix, as_n_jobs, as_number
+from fastrecover_kernels.jit import Bools, Floats
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Evidence for a point's level that needs no solver to check.
+
+    Attributes
+    ----------
+    level : float
+    weights : array or None
+        One for each vertex. They sum to 1, `weights @ vertices` is the point, and the negative ones
+        sum to -level. None if the point is off the affine hull.
+    normal, offset : array and float, or None
+        A separating plane: `vertices @ normal <= offset < point @ normal`. The point is `level`
+        times the hull's width beyond it. None if the point is in the hull.
+    """
+
+    level: float
+    weights: Floats | None
+    normal: Floats | None
+    offset: float | None
+
+
+class Hull:
+    """The convex hull K of some points.
+
+    Parameters
+    ----------
+    vertices : array of shape (N, m)
+        From one row up. They may repeat, lie inside, or span fewer than m dimensions.
+    solver : "auto" or "highs"
+        Our simplex kernel, with HiGHS for what it cannot settle; or HiGHS for everything.
+    n_jobs : int, optional
+        The most threads to use.
+
+    Examples
+    --------
+    >>> triangle = Hull([[0, 0], [1, 0], [0, 1]])
+    >>> triangle.contains([[0.5, 0.5], [1, 1]])
+    array([ True, False])
+    >>> triangle.level([[0.25, 0.25], [1, 1]]).round(9)
+    array([0., 1.])
+    """
+
+    def __init__(self, vertices: Any, solver: str = "auto", *, n_jobs: int | None = None) -> None:
+        if solver not in ("auto", "highs"):
+            raise ValueError(f'solver must be "auto" or "highs", not {solver!r}')
+        self.vertices = as_matrix(vertices, "vertices").copy()
+        self.vertices.flags.writeable = False
+        check_width(self.vertices.shape[1], "vertices")
+        self.solver, self.n_jobs = solver, as_n_jobs(n_jobs)
+        with parallel.limit(self.n_jobs):
+            self.frame = Frame(self.vertices)
+
+    def __repr__(self) -> str:
+        count, m = self.vertices.shape
+        return f"<Hull of {count} vertices, rank {self.rank} in {m} dimensions>"
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the affine hull."""
+        return self.frame.rank
+
+    def contains(self, points: Any, gamma: float = 0.0) -> Bools:
+        """Whether each row lies in K + gamma (K - K), which for gamma = 0 is the hull itself.
+
+        The set is closed: a level may exceed gamma by 1e-9 (1 + gamma), plus what the rounding of
+        the input can explain, which is at most 1e-4 more. A Dask array gives a Dask array.
+        """
+        gamma = as_number(gamma, "gamma")
+        source = self._points(points)
+        levels = Levels(self._frame_for(source), self.solver, source.n, gamma)
+        with parallel.limit(self.n_jobs):
+            return source.map(partial(_contains, levels, gamma), np.dtype(bool))
+
+    def level(self, points: Any) -> Floats:
+        """The least gamma at which each row is contained: infinite off the affine hull."""
+        source = self._points(points)
+        levels = Levels(self._frame_for(source), self.solver)
+        with parallel.limit(self.n_jobs):
+            return source.map(partial(_level, levels), np.dtype(float))
+
+    def certificate(self, point: Any) -> Certificate:
+        """The weights that give one point's level, and a plane that shows it can be no lower."""
+        source = self._points(np.reshape(point, (1, -1)), "point")
+        frame, y = self._frame_for(source), source.take(np.arange(1))
+        Y, norms = frame.locate(y)
+        if np.isinf(norms[0]):
+            level, weights, normal = np.inf, None, frame.normal_toward(y[0])
+        else:
+            bounds = Levels(frame, self.solver).bound(Y, certify=True)
+            level = float(_settled(bounds.lower, bounds.upper)[0])
+            weights = np.bincount(bounds.bases[0], bounds.weights[0], len(self.vertices))
+            if level <= _allowance(frame, 0.0):
+                return Certificate(level, weights, None, None)
+            normal = frame.normals(bounds.directions)[0] * frame.charts.scale[0]
+        return Certificate(level, weights, normal, float((self.vertices @ normal).max()))
+
+    def sample(self, n: int, thin: int | None = None, seed: Any = None) -> Floats:
+        """Uniform random points of the hull, by hit-and-run."""
+        from fastrecover.geometry.sampling import hit_and_run
+
+        return hit_and_run(self, n, thin, seed)
+
+    def _points(self, points: Any, name: str = "points") -> Points:
+        source, m = as_points(points, name), self.vertices.shape[1]
+        if source.m != m:
+            raise ValueError(f"{name} must have {m} columns, as the vertices do, not {source.m}")
+        return source
+
+    def _frame_for(self, points: Points) -> Frame:
+        coarser = points.dtype.itemsize < self.vertices.itemsize
+        return Frame(self.vertices, points.dtype) if coarser else self.frame
+
+
+def _allowance(frame: Frame, gamma: float) -> float:
+    return (1 + gamma) * LEVEL_GAP + min(frame.noise / 2, MOST_NOISE)
+
+
+def _settled(lower: Floats, upper: Floats) -> Floats:
+    if not tight(lower, upper).all():
+        raise SolverError("neither the kernel nor HiGHS could settle the level of a point")
+    return lower
+
+
+def _level(levels: Levels, block: Floats) -> Floats:
+    Y, norms = levels.frame.locate(block)
+    rows = np.flatnonzero(norms < np.inf)
+    norms[rows] = _settled(*levels.bound(Y[rows])[:2])
+    return norms
+
+
+def _contains(levels: Levels, gamma: float, block: Floats) -> Bools:
+    frame = levels.frame
+    Y, norms = frame.locate(block)
+    limit = min(gamma + _allowance(frame, gamma), 1e100)
+    rows = np.flatnonzero(norms <= (frame.radius * (1 + 2 * limit)) ** 2)
+    lower, upper = levels.bound(Y.take(rows, axis=0), limit, limit)[:2]
+    doubt = (lower <= limit) & (upper > limit)
+    _settled(lower[doubt], upper[doubt])
+    inside = np.zeros(len(block), np.bool_)
+    inside[rows] = lower <= limit
+    return inside

@@ -1,0 +1,147 @@
+"""Bounds on the level of points in one hull: in float32, then float64, then by HiGHS."""
+
+from typing import Any
+
+import numpy as np
+
+from fastrecover import parallel
+from fastrecover.geometry.frame import Frame
+from fastrecover.geometry.highs import EqualityProgram
+from fastrecover.tolerances import LEVEL_GAP
+from fastrecover_kernels.jit import Bools, Floats
+from fastrecover_kernels.level import UNROLL, Bounds, Program, bound_levels
+from fastrecover_kernels.simd import aligned_zeros, padded
+
+_POINTS_A_START = 100  # A remembered basis costs a few solves, and saves part of each later one.
+_MOST_BITS = 10
+_START_BYTES = 2**20
+
+
+def as_columns(coordinates: Floats, rank: int, dtype: Any) -> Floats:
+    """Points laid out for pricing, with the last repeated as padding."""
+    count = len(coordinates)
+    columns = aligned_zeros((rank, UNROLL * padded(-(-count // UNROLL), dtype)), dtype)
+    columns[:, :count] = coordinates[:, :rank].T
+    columns[:, count:] = columns[:, count - 1 : count]
+    return columns
+
+
+class Levels:
+    """The level LP over a frame's points. It takes points by their coordinates in that frame.
+
+    `expected` is about how many points will be solved, and `around` the level that they will be
+    compared with: they decide how many starting bases are worth preparing, and where.
+    """
+
+    def __init__(
+        self, frame: Frame, solver: str = "auto", expected: int = 0, around: float = 0.0
+    ) -> None:
+        self.frame, self.solver = frame, solver
+        self._expected, self._around = expected, around
+        self._programs: dict[Any, Program] = {}
+        self.pivots = 0
+
+    def bound(
+        self, Y: Floats, accept: float = -1.0, reject: float = np.inf, certify: bool = False
+    ) -> Bounds:
+        """Bounds with upper <= accept, or lower > reject, or else as tight as they can be made.
+
+        With `certify`, also the weights and the directions that prove them.
+        """
+        stages: list[Any] = [None] if self.solver == "highs" else [np.float64, None]
+        if self.solver != "highs" and accept >= 0:
+            stages.insert(0, np.float32)
+        bounds = self._stage(stages[0], Y, accept, reject, certify)
+        for stage in stages[1:]:
+            left = np.flatnonzero((bounds.upper > accept) & (bounds.lower <= reject))
+            left = left[~tight(bounds.lower[left], bounds.upper[left])] if len(left) else left
+            if not len(left):
+                break
+            better = self._stage(stage, Y[left], accept, reject, certify)
+            for old, new in zip(bounds, better, strict=True):
+                if len(new):
+                    old[left] = new
+        return bounds
+
+    def _stage(self, dtype: Any, Y: Floats, accept: float, reject: float, certify: bool) -> Bounds:
+        if dtype is None:
+            return self._by_highs(Y, certify)
+        return self._by_kernel(self.program(dtype), Y, accept, reject, certify, False)
+
+    def program(self, dtype: Any) -> Program:
+        """The LP as the kernel takes it, for pivots in this precision."""
+        if dtype not in self._programs:
+            frame, order = self.frame, self.frame.rank + 1
+            simplex = np.ones((order, order))
+            simplex[:, :-1] = frame.coordinates[frame.corners, : frame.rank]
+            inverses = aligned_zeros((1, order, padded(order, dtype)), dtype)
+            inverses[0, :, :order] = np.linalg.inv(simplex)
+            columns = as_columns(frame.coordinates, frame.rank, dtype)
+            epsilon = float(np.finfo(dtype).eps)
+            starts = frame.corners[None], inverses
+            program = Program(frame.coordinates, columns, *starts, frame.radius, epsilon)
+            self._programs[dtype] = self._with_starts(program) if dtype is np.float32 else program
+        return self._programs[dtype]
+
+    def _with_starts(self, program: Program) -> Program:
+        """Remember the optimal basis of a point in the middle of each orthant."""
+        cells = min(self._expected // _POINTS_A_START, _START_BYTES // program.inverses.nbytes)
+        bits = min(self.frame.rank, _MOST_BITS, cells.bit_length() - 1)
+        if bits < 1 or len(program.vertices) == self.frame.rank + 1:
+            return program
+        Y = np.zeros((2**bits, program.vertices.shape[1]))
+        Y[:, :bits] = 2 * (np.arange(2**bits)[:, None] >> np.arange(bits) & 1) - 1
+        Y *= (1 + min(self._around, 1.0)) * 0.9 * (1 if self._around else 0.6)
+        solved = self._by_kernel(program, Y, -1.0, np.inf, True, True)
+        return program._replace(bases=solved.bases, inverses=solved.inverses)
+
+    def _blank(self, count: int, certify: bool, inverses: Floats) -> Bounds:
+        kept, order = count * certify, self.frame.rank + 1
+        return Bounds(
+            np.empty(count),
+            np.empty(count),
+            np.zeros(count, np.int64),
+            np.zeros((kept, order), np.int64),
+            inverses,
+            np.zeros((kept, order)),
+            np.zeros((kept, order - 1)),
+        )
+
+    def _by_kernel(
+        self, program: Program, Y: Floats, accept: float, reject: float, certify: bool, keep: bool
+    ) -> Bounds:
+        like = program.inverses
+        inverses = aligned_zeros((len(Y), *like.shape[1:]), like.dtype) if keep else like[:0]
+        bounds = self._blank(len(Y), certify, inverses)
+        cost = like.shape[1] * (40 + (program.columns.nbytes + 4 * like[0].nbytes) / 200)
+        parallel.run(bound_levels, len(Y), cost, Y, program, float(accept), float(reject), bounds)
+        self.pivots += int(bounds.pivots.sum())
+        return bounds
+
+    def _by_highs(self, Y: Floats, certify: bool) -> Bounds:
+        rank, V = self.frame.rank, self.frame.coordinates[:, : self.frame.rank]
+        lifted = np.vstack([V.T, np.ones(len(V))])
+        lp = EqualityProgram(np.hstack([lifted, -lifted]), np.ones(2 * len(V)))
+        bounds = self._blank(len(Y), certify, np.empty(0))
+        for i, y in enumerate(Y[:, :rank]):
+            target = np.append(y, 1.0)
+            size = np.abs(target).max()
+            parts, dual = lp.solve(target / size)
+            # HiGHS only proposes: the bounds come from its basis and its direction, recomputed.
+            weights = size * (parts[: len(V)] - parts[len(V) :])
+            basis = np.argsort(-np.abs(weights))[: rank + 1]
+            weights = weights[basis]
+            weights += np.linalg.lstsq(lifted[:, basis], target - lifted[:, basis] @ weights)[0]
+            residual = np.linalg.norm(target - lifted[:, basis] @ weights)
+            heights = V @ dual[:rank]
+            beyond, width = y @ dual[:rank] - heights.max(), np.ptp(heights)
+            bounds.lower[i] = beyond / width if beyond > 0 and width > 0 else 0.0
+            bounds.upper[i] = (np.abs(weights).sum() - 1) / 2 + residual
+            if certify:
+                bounds.bases[i], bounds.weights[i], bounds.directions[i] = basis, weights, dual[:-1]
+        return bounds
+
+
+def tight(lower: Floats, upper: Floats) -> Bools:
+    """Whether these bounds settle the level itself."""
+    return upper - lower <= LEVEL_GAP * (1 + lower)
