@@ -8,8 +8,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import Frame, check_width
-from fastrecover.geometry.highs import SolverError
-from fastrecover.geometry.level import Levels, tight
+from fastrecover.geometry.level import Levels, settled
 from fastrecover.points import Points, as_points
 from fastrecover.tolerances import LEVEL_GAP, MOST_NOISE
 from fastrecover.validation import as_matrix, as_n_jobs, as_number
@@ -105,7 +104,7 @@ class Hull:
             level, weights, normal = np.inf, None, frame.normal_toward(y[0])
         else:
             bounds = Levels(frame, self.solver).bound(Y, certify=True)
-            level = float(_settled(bounds.lower, bounds.upper)[0])
+            level = float(settled(bounds.lower, bounds.upper)[0])
             weights = np.bincount(bounds.bases[0], bounds.weights[0], len(self.vertices))
             if level <= _allowance(frame, 0.0):
                 return Certificate(level, weights, None, None)
@@ -133,16 +132,10 @@ def _allowance(frame: Frame, gamma: float) -> float:
     return (1 + gamma) * LEVEL_GAP + min(frame.noise / 2, MOST_NOISE)
 
 
-def _settled(lower: Floats, upper: Floats) -> Floats:
-    if not tight(lower, upper).all():
-        raise SolverError("neither the kernel nor HiGHS could settle the level of a point")
-    return lower
-
-
 def _level(levels: Levels, block: Floats) -> Floats:
     Y, norms = levels.frame.locate(block)
     rows = np.flatnonzero(norms < np.inf)
-    norms[rows] = _settled(*levels.bound(Y[rows])[:2])
+    norms[rows] = settled(*levels.bound(Y[rows])[:2])
     return norms
 
 
@@ -153,7 +146,7 @@ def _contains(levels: Levels, gamma: float, block: Floats) -> Bools:
     rows = np.flatnonzero(norms <= (frame.radius * (1 + 2 * limit)) ** 2)
     lower, upper = levels.bound(Y.take(rows, axis=0), limit, limit)[:2]
     doubt = (lower <= limit) & (upper > limit)
-    _settled(lower[doubt], upper[doubt])
+    settled(lower[doubt], upper[doubt])
     inside = np.zeros(len(block), np.bool_)
     inside[rows] = lower <= limit
     return inside

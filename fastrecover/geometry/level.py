@@ -6,7 +6,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import Frame
-from fastrecover.geometry.highs import EqualityProgram
+from fastrecover.geometry.highs import EqualityProgram, SolverError
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.level import UNROLL, Bounds, Program, bound_levels
@@ -37,7 +37,7 @@ class Levels:
         self, frame: Frame, solver: str = "auto", expected: int = 0, around: float = 0.0
     ) -> None:
         self.frame, self.solver = frame, solver
-        self._expected, self._around = expected, around
+        self.expected, self._around = expected, around
         self._programs: dict[Any, Program] = {}
         self.pivots = 0
 
@@ -54,7 +54,7 @@ class Levels:
         bounds = self._stage(stages[0], Y, accept, reject, certify)
         for stage in stages[1:]:
             left = np.flatnonzero((bounds.upper > accept) & (bounds.lower <= reject))
-            left = left[~tight(bounds.lower[left], bounds.upper[left])] if len(left) else left
+            left = left[~_tight(bounds.lower[left], bounds.upper[left])] if len(left) else left
             if not len(left):
                 break
             better = self._stage(stage, Y[left], accept, reject, certify)
@@ -85,7 +85,7 @@ class Levels:
 
     def _with_starts(self, program: Program) -> Program:
         """Remember the optimal basis of a point in the middle of each orthant."""
-        cells = min(self._expected // _POINTS_A_START, _START_BYTES // program.inverses.nbytes)
+        cells = min(self.expected // _POINTS_A_START, _START_BYTES // program.inverses.nbytes)
         bits = min(self.frame.rank, _MOST_BITS, cells.bit_length() - 1)
         if bits < 1 or len(program.vertices) == self.frame.rank + 1:
             return program
@@ -142,6 +142,12 @@ class Levels:
         return bounds
 
 
-def tight(lower: Floats, upper: Floats) -> Bools:
-    """Whether these bounds settle the level itself."""
+def _tight(lower: Floats, upper: Floats) -> Bools:
     return upper - lower <= LEVEL_GAP * (1 + lower)
+
+
+def settled(lower: Floats, upper: Floats) -> Floats:
+    """The levels that these bounds pin down. Raises if any is in doubt."""
+    if not _tight(lower, upper).all():
+        raise SolverError("neither the kernel nor HiGHS could settle the level of a point")
+    return lower

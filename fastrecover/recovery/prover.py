@@ -16,6 +16,7 @@ from fastrecover_kernels.rows import lots
 FIRST_POOL = 2048
 _WHOLE = 12_000  # Data of at most this many rows is all in the pool from the start.
 _GROWTH = 4
+_ROWS_AN_ANSWER = 32  # With fewer, the pool has too little choice of rows to ask about.
 _POOL_ROWS, _POOL_BYTES = 2**18, 2**26  # Past either, only a sweep's leftovers come in.
 
 
@@ -59,7 +60,8 @@ class Prover(Strategy):
         self._catch_up()
         waiting = self.pool.find(np.fromiter(pending, np.int64))
         while True:
-            if self._thin and self._can_sample():
+            crowded = len(self.pool) < _ROWS_AN_ANSWER * self._read
+            if (self._thin or crowded) and self._can_sample():
                 self._sample(_GROWTH * len(self.pool))
             self._thin = False
             positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])

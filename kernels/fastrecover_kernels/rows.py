@@ -41,3 +41,16 @@ def lots(rows: Ints, salt: int) -> Floats:
         word = mix(base + np.uint64(rows[i]) * np.uint64(0x9E3779B97F4A7C15))
         out[i] = (word >> np.uint64(11)) * 2.0**-53
     return out
+
+
+@kernel
+def fingerprints(X: Floats) -> Ints:
+    """A 64-bit hash of each row's values, in which -0.0 is 0.0."""
+    out = np.empty(len(X), np.uint64)
+    for i in range(len(X)):
+        word = np.uint64(0)
+        for j in range(X.shape[1]):
+            bits = np.float64(X[i, j] + 0.0).view(np.uint64)
+            word = mix(word + bits + np.uint64(0x9E3779B97F4A7C15))
+        out[i] = word
+    return out

@@ -1,0 +1,54 @@
+"""The regions of all the clusters, frozen for a sweep."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fastrecover import parallel
+from fastrecover.assumptions.region import Region
+from fastrecover.assumptions.twins import TwinCover
+from fastrecover.geometry.box_tree import box_tree
+from fastrecover.geometry.frame import stack
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.screen import group, screen
+
+_HELD_BACK = 0.7  # With `hold_back`, the share of gamma by which a cluster's bounds are widened.
+
+
+class HullCover:
+    """A `Cover` from each cluster's regions, the cheapest first."""
+
+    def __init__(
+        self, regions: Mapping[int, Sequence[Region]], twins: TwinCover, hold_back: bool
+    ) -> None:
+        self.labels = np.array(list(regions), np.int32)
+        self.regions, self.twins = list(regions.values()), twins
+        if not regions:
+            return
+        firsts = [tiers[0] for tiers in self.regions]
+        gamma = firsts[0].gamma * (_HELD_BACK if hold_back else 1)
+        low, high = np.array([region.box(gamma) for region in firsts]).transpose(1, 0, 2)
+        self.tree = box_tree(low, high)
+        self.charts = stack([region.frame for region in firsts])
+        self.inner = np.array([region.inner for region in firsts])
+        self.outer = np.maximum(self.charts.reach, 1.0) * (1 + 2 * gamma) ** 2
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> None:
+        if not self.regions:
+            return
+        likeliest = np.empty(len(block), np.int32)
+        cost = 10 + self.charts.axes[0].size / 8
+        limits = self.inner, self.outer, self.labels
+        parallel.run(
+            screen, len(block), cost, block, self.tree, self.charts, *limits, codes, likeliest
+        )
+        order, ends = group(likeliest, len(self.regions))
+        for c in np.flatnonzero(np.diff(ends)).tolist():
+            rows = order[ends[c] : ends[c + 1]]
+            for region in self.regions[c]:
+                inside = region.test(block, rows)[0]
+                codes[rows[inside]] = self.labels[c]
+                rows = rows[~inside]
+                if not len(rows):
+                    break
+        self.twins(block, start, codes)

@@ -1,0 +1,79 @@
+"""What some points of one cluster prove under a hull margin: the inside of K + gamma (K - K)."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from fastrecover.geometry.frame import Frame
+from fastrecover.geometry.level import Levels, as_columns
+from fastrecover.tolerances import LEVEL_SLACK, ROOM
+from fastrecover_kernels.jit import Bools, Floats, Ints
+from fastrecover_kernels.level import extremes
+
+LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
+
+
+class Region:
+    """The points that `vertices` prove to be in their cluster.
+
+    Room for rounding is made by pushing each point away from the centre before its test. That
+    also works at gamma = 0, where no level can be strictly below gamma: K holds a ball of radius
+    1 / R, so if (1 + e R) y lies in the region then so does everything within e of y.
+    """
+
+    def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
+        self.vertices, self.gamma = vertices, min(gamma, LARGEST_GAMMA)
+        self.frame = frame = Frame(vertices)
+        self.levels = Levels(frame, expected=expected, around=self.gamma)
+        radius, stretch = frame.radius, 1 + 2 * self.gamma
+        arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
+        # The input's rounding moves the true margin a little. That is allowed for up to a cap,
+        # past which the values as stored are taken to be the data.
+        stored = min(2 * radius * frame.noise, 0.005 * self.gamma / stretch)
+        self.push = 1 + 100 * ROOM + arithmetic + stored
+        self.outer = (radius * stretch) ** 2
+        """No point with a larger squared norm is in the region."""
+        self.inner = max(stretch**2 - 1, (stretch / radius) ** 2) / self.push**2 if radius else 0.0
+        """Every point with a smaller one is: |a|_1 <= |(y, 1)|_2, and the ball of radius 1 / R."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Region, (self.vertices, self.gamma, self.levels.expected)
+
+    def proves(self, Y: Floats) -> Bools:
+        """Which of these coordinates, all on the affine hull, are in the region. Y is overwritten."""
+        Y *= self.push
+        limit = self.gamma + LEVEL_SLACK
+        return self.levels.bound(Y, limit, limit).upper <= limit
+
+    def test(self, X: Floats, rows: Ints) -> tuple[Bools, Floats]:
+        """Which of X[rows] are in the region, and their squared norms over `outer`."""
+        Y, norms = self.frame.locate(X, rows)
+        inside = norms <= self.inner
+        doubtful = np.flatnonzero(~inside & (norms <= self.outer))
+        if len(doubtful):
+            inside[doubtful] = self.proves(Y.take(doubtful, axis=0))
+        return inside, norms / (self.outer or 1.0)
+
+    def box(self, gamma: float) -> tuple[Floats, Floats]:
+        """The corners of a box that holds K + gamma (K - K)."""
+        low, high = self._extent
+        return low - gamma * (high - low), high + gamma * (high - low)
+
+    @cached_property
+    def _extent(self) -> tuple[Floats, Floats]:
+        return self.frame.points.min(axis=0), self.frame.points.max(axis=0)
+
+
+def outermost(frame: Frame, X: Floats, rows: Ints, count: int) -> Ints:
+    """About `count` of the rows, which lie on the frame's affine hull: extreme, and well spread."""
+    if len(rows) <= count:
+        return rows
+    Y = frame.locate(X, rows)[0]
+    found = extremes(as_columns(Y, frame.rank, np.float32), _directions(frame.rank, count // 2))
+    return rows[np.unique(np.minimum(found, len(rows) - 1))]
+
+
+@cache
+def _directions(rank: int, count: int) -> Floats:
+    return np.random.default_rng(0).normal(size=(count, rank)).astype(np.float32)

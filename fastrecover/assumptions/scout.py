@@ -1,0 +1,134 @@
+"""Which row to ask about under a hull margin: the one that would stretch a hull the most."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fastrecover import parallel
+from fastrecover.assumptions.closure import Suggestion
+from fastrecover.assumptions.pool import Pool
+from fastrecover.points import OPEN
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.scout import lower_nearest
+
+_CANDIDATES = 4096
+_FLAT = 1e-11  # A squared distance from an affine hull, over the squared size, that is rounding.
+
+
+class Scout:
+    """Keeps each pool row's nearest answer, with every column scaled to the same spread.
+
+    Nothing here decides a label.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self._columns: Floats = np.empty((pool.X.shape[1], 0))
+        self._near: Floats = np.empty(0)
+        self._gaps: Floats = np.empty(0)
+        self._owner: Ints = np.empty(0, np.int32)
+        self._answers: list[int] = []
+
+    def refresh(self) -> None:
+        """Take in the rows that the pool has gained."""
+        X, old = self.pool.X, len(self._near)
+        if not old:
+            self._origin = X[0].astype(np.float64)
+            spread = np.abs(X[:_CANDIDATES] - self._origin).mean(axis=0)
+            self._spread = np.where(spread > 0, spread, np.abs(self._origin) + 1)
+        fresh = np.subtract(X[old:].T, self._origin[:, None], order="C")
+        with np.errstate(over="ignore"):
+            fresh = np.clip(fresh / self._spread[:, None], -1e100, 1e100)
+        self._columns = np.ascontiguousarray(np.concatenate([self._columns, fresh], axis=1))
+        near, owner = self._blank(fresh.shape[1])
+        self._lower(fresh, self._answers, near, owner)
+        self._near, self._owner = np.append(self._near, near), np.append(self._owner, owner)
+        self._gaps = np.append(self._gaps, np.full(len(near), np.inf))
+
+    def note(self, positions: Sequence[int]) -> None:
+        """Take in answers."""
+        self._answers += positions
+        self._lower(self._columns, positions, self._near, self._owner)
+
+    def touch(self, positions: Ints, gaps: Floats) -> None:
+        """Record that these rows are on a cluster's fringe, the larger gaps further out."""
+        self._gaps[positions] = np.minimum(self._gaps[positions], gaps)
+
+    def radius(self, positions: Ints) -> float:
+        """The largest distance from the first of these rows to another."""
+        offsets = self._columns[:, positions] - self._columns[:, positions[:1]]
+        return float(np.einsum("ij,ij->j", offsets, offsets).max()) ** 0.5
+
+    def within(self, position: int, radius: float) -> Ints:
+        near, owner = self._blank(len(self._near))
+        self._lower(self._columns, [position], near, owner)
+        return np.flatnonzero(near <= radius * radius)
+
+    def suggest(
+        self, count: int, pending: Ints, spanning: Iterable[tuple[int, Ints]]
+    ) -> tuple[Suggestion, list[int]]:
+        """First the rows that raise a cluster's rank the most, then those far from every answer.
+
+        `spanning` gives the clusters whose rank may still rise, each with a simplex of its rows.
+        Also returns those for which no such row is left.
+        """
+        askable = self.pool.askable()
+        askable[pending] = False
+        distant = askable & np.isinf(self._gaps)
+        chosen: list[int] = []
+        spanned = []
+        for code, corners in spanning:
+            mine = np.flatnonzero(distant & (self._owner == code))
+            corners = np.append(corners, pending[self._owner[pending] == code])
+            found = self._off_plane(
+                mine[:: 1 + len(mine) // _CANDIDATES], corners, count - len(chosen)
+            )
+            chosen += found
+            if not found and not len(pending):
+                spanned.append(code)
+            if len(chosen) == count:
+                return Suggestion(np.array(chosen)), spanned
+        fringe = not chosen and not distant.any()
+        # An answer on the fringe may prove all the rest of it, so the fringe waits its turn.
+        scores = np.where(askable if fringe else distant, self._near, -1.0)
+        apart = [*pending.tolist(), *chosen]
+        while len(chosen) < count:
+            self._lower(self._columns, apart, scores, self._blank(len(scores))[1])
+            scores[apart] = -1
+            first = fringe and not apart
+            best = int((np.where(askable, self._gaps, -1) if first else scores).argmax())
+            if scores[best] < 0:
+                break
+            apart = [best]
+            chosen.append(best)
+        return Suggestion(np.array(chosen, np.int64), fringe), spanned
+
+    def _off_plane(self, positions: Ints, corners: Ints, count: int) -> list[int]:
+        """Up to `count` rows, each the furthest from the affine hull of the corners and those before."""
+        origin = self._columns[:, corners[:1]]
+        offsets, edges = (
+            self._columns[:, positions] - origin,
+            self._columns[:, corners[1:]] - origin,
+        )
+        least = _FLAT * np.einsum("ij,ij->j", offsets, offsets)
+        basis = np.linalg.qr(edges)[0]
+        found: list[int] = []
+        while len(positions) and len(found) < count:
+            offsets -= basis @ (basis.T @ offsets)
+            heights = np.einsum("ij,ij->j", offsets, offsets)
+            best = int((heights - least).argmax())
+            if heights[best] <= least[best]:
+                break
+            found.append(int(positions[best]))
+            basis = offsets[:, best, None] / heights[best] ** 0.5
+        return found
+
+    @staticmethod
+    def _blank(size: int) -> tuple[Floats, Ints]:
+        return np.full(size, np.inf), np.full(size, OPEN, np.int32)
+
+    def _lower(self, columns: Floats, positions: Sequence[int], near: Floats, owner: Ints) -> None:
+        if positions:
+            centres, codes = self._columns.T[positions].copy("C"), self.pool.codes[positions]
+            cost = (centres.size + 2 * len(codes)) / 8
+            parallel.run(lower_nearest, len(near), cost, columns, centres, codes, near, owner)

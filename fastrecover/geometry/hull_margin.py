@@ -1,0 +1,163 @@
+"""The exact convex hull margin of a labelling, by column generation and cutting planes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastrecover import parallel
+from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.geometry.level import Levels, settled
+from fastrecover.geometry.margin import Margin
+from fastrecover.points import ArrayPoints
+from fastrecover.tolerances import LEVEL_GAP
+from fastrecover.validation import as_n_jobs, encode_labels
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.screen import group
+
+_CHUNK_VALUES = 2**20
+_FIRST_VERTICES = 512
+_BATCH, _LARGEST_BATCH = 8, 128
+# Recovery takes a row to be on a flat cluster within 2 times its noise. Being more generous here
+# keeps the measured margin safe to recover with.
+_OFF_HULL = 8.0
+
+
+def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
+    """The convex hull margin: the least level of a foreign point in any cluster's hull.
+
+    Parameters
+    ----------
+    X : array or memory map of shape (n, m)
+    labels : one hashable for each row
+
+    Returns
+    -------
+    Margin
+        A witness is the foreign row, then the rows of the cluster whose weights give its level.
+
+    Examples
+    --------
+    >>> margin = hull_margin([[0], [2], [3], [7]], ["a", "a", "b", "b"])
+    >>> round(margin.gamma, 9), margin.cluster, margin.witness
+    (0.25, 'b', (1, 2, 3))
+    """
+    points = ArrayPoints(X)
+    check_width(points.m, "X")
+    if not points.n:
+        raise ValueError("X has no rows")
+    codes, classes = encode_labels(labels, points.n)
+    with parallel.limit(as_n_jobs(n_jobs)):
+        points.validate()
+        order, ends = group(codes, len(classes))
+        members = np.split(order, ends[1:-1])
+        low, high = np.array([_extent(points, rows) for rows in members]).transpose(1, 0, 2)
+        found = []
+        for c, rows in enumerate(members):
+            # Each column is a direction, so the gaps between boxes bound the levels below.
+            gaps = np.maximum(low - high[c], low[c] - high)
+            with np.errstate(all="ignore"):
+                floors = np.where(gaps > 0, gaps / (high[c] - low[c]), 0.0).max(axis=1)
+            search = _Search(points, rows)
+            for other in floors.argsort().tolist():
+                if floors[other] >= search.level:
+                    break
+                if other != c:
+                    search.among(members[other])
+            found.append(search)
+    return Margin(
+        {label: search.level for label, search in zip(classes, found, strict=True)},
+        {label: search.witness for label, search in zip(classes, found, strict=True)},
+    )
+
+
+def _chunks(points: ArrayPoints, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
+    size = max(1, _CHUNK_VALUES // max(points.m, 16))
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size], points.take(rows[start : start + size])
+
+
+def _extent(points: ArrayPoints, rows: Ints) -> Floats:
+    boxes = np.array([(X.min(axis=0), X.max(axis=0)) for _, X in _chunks(points, rows)], float)
+    return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+
+
+class _Search:
+    """The least level of foreign rows in one cluster.
+
+    The LP over a few of its vertices bounds a row's level above. The LP's direction, measured
+    against the whole cluster, bounds every row's level below, and finds the vertices to add.
+    """
+
+    def __init__(self, points: ArrayPoints, members: Ints) -> None:
+        self.points, self.members = points, members
+        self.level = np.inf
+        self.witness: tuple[int, ...] = ()
+        self._use(members[:: 1 + len(members) // _FIRST_VERTICES])
+        while len(astray := self._survey()):
+            self._use(np.append(self.vertices, astray))
+        self._ball = self.frame
+
+    def _use(self, vertices: Ints) -> None:
+        self.vertices = vertices
+        self.frame = Frame(self.points.take(vertices), tolerance=_OFF_HULL)
+
+    def _survey(self) -> Ints:
+        """Find the cluster's radius in the frame, or some of its rows off the frame's hull."""
+        self._radius = 0.0
+        for rows, X in _chunks(self.points, self.members):
+            norms = self.frame.locate(X)[1]
+            astray = np.setdiff1d(rows[np.isinf(norms)], self.vertices)
+            if len(astray):
+                return astray[:_FIRST_VERTICES]
+            self._radius = max(self._radius, float(norms[norms < np.inf].max(initial=0)) ** 0.5)
+        return self.members[:0]
+
+    def among(self, foreign: Ints) -> None:
+        """Lower `level` to the least among these rows."""
+        for rows, X in _chunks(self.points, foreign):
+            norms = np.sqrt(self._ball.locate(X)[1])
+            floors = np.maximum(norms / (self._radius or 1.0) - 1, 0) / 2
+            left, batch = norms.argsort(), _BATCH
+            while len(left := left[floors[left] < self._cutoff()]):
+                left = left[floors[left].argsort(kind="stable")]
+                self._refine(rows, X, left, floors, batch)
+                batch = min(2 * batch, _LARGEST_BATCH)
+
+    def _cutoff(self) -> float:
+        return self.level * (1 - 2 * LEVEL_GAP) - 2 * LEVEL_GAP
+
+    def _refine(self, rows: Ints, X: Floats, left: Ints, floors: Floats, batch: int) -> None:
+        """Solve the first rows that are `left`, and raise the `floors` of them all."""
+        frame, first = self.frame, left[:batch]
+        bounds = Levels(frame).bound(frame.locate(X, first)[0], certify=True)
+        levels = settled(bounds.lower, bounds.upper)
+        best = int(levels.argmin())
+        if levels[best] < self.level:
+            support = self.vertices[bounds.bases[best, np.abs(bounds.weights[best]) > LEVEL_GAP]]
+            self.level = float(levels[best]) if levels[best] > LEVEL_GAP else 0.0
+            self.witness = (int(rows[first[best]]), *sorted(support.tolist()))
+        if not self.level:
+            return
+        normals = frame.normals(bounds.directions)
+        (low, high), extreme = self._support(normals)
+        heights = frame.offsets(X[left]) @ normals.T
+        beyond = np.maximum(heights - high, low - heights) / (high - low)
+        floors[left] = np.maximum(floors[left], beyond.max(axis=1))
+        missing = ~np.isin(extreme, self.vertices)
+        floors[first[~missing.any(axis=0)]] = np.inf  # No vertex could lower these levels.
+        if missing.any():
+            self._use(np.union1d(self.vertices, extreme[missing]))
+
+    def _support(self, normals: Floats) -> tuple[Floats, Ints]:
+        """The cluster's least and greatest height along each normal, and the rows that have them."""
+        heights, owners, each = [], [], np.arange(len(normals))
+        for rows, X in _chunks(self.points, self.members):
+            along = normals @ self.frame.offsets(X).T
+            ends = np.array([along.argmin(axis=1), along.argmax(axis=1)])
+            heights.append(along[each, ends] * [[-1], [1]])
+            owners.append(rows[ends])
+        chunk = np.argmax(heights, axis=0)[None]
+        return np.max(heights, axis=0) * [[-1], [1]], np.take_along_axis(
+            np.array(owners), chunk, 0
+        )[0]
