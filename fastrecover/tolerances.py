@@ -24,8 +24,12 @@ EPSILON = 2.0**-52
 """The spacing of float64 at 1."""
 
 CHORD_ERROR = 8 * EPSILON
-"""The rounding in the chord between two rows scaled to length 1. Rows nearer than this are parallel."""
+"""The rounding in the chord between two rows scaled to length 1. Nearer rows are parallel."""
 
 MATRIX_ERROR = 1e-8
 """How negative an eigenvalue of a Mahalanobis matrix may be, beside the largest, and still count as
 the rounding left by an inversion."""
+
+DISTANCE_NOISE = 1e-3
+"""How far a precomputed matrix may be from symmetric with a zero diagonal, beside its largest entry.
+Distances expanded as dot products in float32 keep only about half their digits."""
