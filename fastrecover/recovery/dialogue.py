@@ -2,29 +2,34 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 
 from fastrecover import parallel
+from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.custom import as_assumption
-from fastrecover.points import ArrayPoints, as_points
+from fastrecover.points import ArrayPoints, Points, as_points
 from fastrecover.recovery.answers import Answers
-from fastrecover.recovery.engine import Engine, Plan
+from fastrecover.recovery.engine import AssumptionError, Engine, Plan
+from fastrecover.recovery.fingerprint import fingerprint
+from fastrecover.recovery.journal import Entry, Event, Journal, Step
+from fastrecover.recovery.ledger import Ledger, Question
 from fastrecover.recovery.prover import Prover
 from fastrecover.recovery.result import Result
 from fastrecover.recovery.strategy import Job
 from fastrecover.validation import as_count, as_n_jobs, as_number, as_rng
 from fastrecover_kernels.jit import Ints
 
-Question = TypeVar("Question", int, tuple[int, int])
-
 _VALIDATE_FIRST = 2**27  # Values. Larger data is validated by the first sweep instead.
 
 
 class Dialogue(ABC, Generic[Question]):
     """The part of `Recovery` and `PairRecovery` that does not depend on what a question is."""
+
+    _about: ClassVar[str]  # What the journal calls these questions.
 
     def __init__(
         self,
@@ -51,14 +56,10 @@ class Dialogue(ABC, Generic[Question]):
             raise TypeError(f"classifier must have fit and predict methods, unlike {classifier!r}")
         if as_number(confidence, "confidence", 0, 1) in (0, 1):
             raise ValueError(f"confidence must lie strictly between 0 and 1, not {confidence}")
+        if not (known is None or hasattr(known, "items")):
+            raise TypeError(f"known must map questions to answers, unlike a {type(known).__name__}")
         with parallel.limit(self.n_jobs):
-            assume, points = (
-                (None, as_points(X)) if assume is None else as_assumption(assume).bind(X)
-            )
-            if not points.n:
-                raise ValueError("X has no rows")
-            if isinstance(points, ArrayPoints) and points.n * points.m <= _VALIDATE_FIRST:
-                points.validate()
+            assume, points = _bind(X, assume)
         job = Job(
             points,
             Answers(),
@@ -69,15 +70,21 @@ class Dialogue(ABC, Generic[Question]):
             classifier,
         )
         self._engine = Engine(job, assume, plan)
-        self._told: dict[Question, Any] = {}
-        self._asked: dict[Question, None] = {}
-        self._pending: dict[Question, None] = {}
-        self._queue: list[Question] = []
+        self._ledger: Ledger[Question] = Ledger()
+        self._journal: Journal | None = None
         self._history: dict[int, int] = {}
-        self._stale = False  # The engine does not hold exactly the answers in `_told`.
-        self._absorb_all()
-        if known:
-            self.tell(list(known), list(known.values()))
+        self._begin()
+        given = {}
+        for key, answer in () if known is None else known.items():
+            question = self._question(key)
+            given[question] = self._answer(answer, question)
+        try:
+            if journal is not None:
+                self._resume(journal, X, any_seed=seed is None)
+            self._record(self._ledger.news(given, Event.KNOWN))
+        except BaseException:
+            self.close()
+            raise
 
     @abstractmethod
     def _question(self, value: Any) -> Question:
@@ -99,7 +106,7 @@ class Dialogue(ABC, Generic[Question]):
 
     def _absorb_all(self) -> None:
         self._engine.forget()
-        self._absorb(self._told)
+        self._absorb(self._ledger.told)
 
     @property
     def budget(self) -> int | None:
@@ -118,17 +125,17 @@ class Dialogue(ABC, Generic[Question]):
     @property
     def n_queries(self) -> int:
         """How many questions have been asked and answered."""
-        return len(self._asked)
+        return len(self._ledger.asked)
 
     @property
     def answers(self) -> dict[Question, Any]:
         """Every answer so far, by question. Pass it as `known` to start another run from them."""
-        return dict(self._told)
+        return dict(self._ledger.told)
 
     @property
     def pending(self) -> Ints:
         """The questions that were handed out and have no answer yet."""
-        return self._array(list(self._pending))
+        return self._array(list(self._ledger.pending))
 
     @property
     def resolved(self) -> int:
@@ -138,26 +145,31 @@ class Dialogue(ABC, Generic[Question]):
     @property
     def done(self) -> bool:
         """True when nothing is pending, and nothing more is needed or the budget is spent."""
-        return not self._pending and not (self._room() and self._upcoming(self.batch_size))
+        return not self._ledger.pending and not (self._room() and self._draw(self.batch_size))
 
     def ask(self, count: int | None = None, *, repeat: bool = True) -> Ints:
         """Hand out up to `count` questions (by default `batch_size`), none of them redundant.
 
-        When there can be no new question until pending ones are answered, those are handed out
-        again. With `repeat=False` the array is empty then, as it is when the run is done.
+        Retracted questions come first, as do those that a journal shows to be pending. When there
+        can be no new question until pending ones are answered, those are handed out again. With
+        `repeat=False` the array is empty then, as it is when the run is done.
         """
         count = self.batch_size if count is None else as_count(count, "count", 1)
-        fresh = self._upcoming(count)[: min(count, self._room())] if self._room() else []
-        del self._queue[: len(fresh)]
-        self._pending.update(dict.fromkeys(fresh))
-        return self._array(fresh or (list(self._pending)[:count] if repeat else []))
+        if self._journal:
+            self._journal.save()
+        pending = self._ledger.pending
+        questions = [question for question, held in pending.items() if not held][:count]
+        pending.update(dict.fromkeys(questions, True))
+        if not questions and (room := min(count, self._room())):
+            questions = self._draw(count, room)[:room]
+        return self._array(questions or (list(pending)[:count] if repeat else []))
 
     def tell(self, questions: Any, answers: Any) -> None:
         """Give one answer for each question, with None for "don't know".
 
         Questions may come in any order, and need not have been asked. A different answer to an
         answered question corrects it: what followed from the old one is withdrawn. If an answer is
-        not valid, the others are kept and the error is raised.
+        not valid, or the journal cannot take it, the rest is kept and the error is raised.
         """
         asked = [self._question(question) for question in _as_list(questions, "questions")]
         given = _as_list(answers, "answers")
@@ -172,26 +184,23 @@ class Dialogue(ABC, Generic[Question]):
                 valid[question] = self._answer(answer, question)
             except (TypeError, ValueError) as fault:
                 faults.append(fault)
-        self._record(valid)
+        self._record(self._ledger.news(valid, Event.TOLD))
         if faults:
             raise faults[0]
 
     def retract(self, questions: Any) -> None:
         """Take back answers, and what followed from them. Those questions become pending again."""
-        for question in [self._question(q) for q in _as_list(questions, "questions")]:
-            if question in self._told:
-                self._stale = True
-                del self._told[question]
-                if question in self._asked:
-                    self._pending[question] = self._asked.pop(question)
+        taken = dict.fromkeys(self._question(q) for q in _as_list(questions, "questions"))
+        self._record([Entry(Event.RETRACTED, q) for q in taken if q in self._ledger.told])
 
     def result(self) -> Result:
         """The labels as they stand, whether or not the run is done."""
-        engine = self._engine
+        engine, ledger = self._engine, self._ledger
         with parallel.limit(self.n_jobs):
-            unfinished = bool(self._pending or self._upcoming(1))
+            self._refresh()
+            unfinished = bool(ledger.pending or self._queue or self._draw(self.batch_size))
             outcome = engine.call(lambda strategy: strategy.outcome())
-        rows = self._array(list(self._asked)).ravel().tolist()
+        rows = self._array(list(ledger.asked)).ravel().tolist()
         return Result(
             outcome,
             engine.job,
@@ -201,11 +210,13 @@ class Dialogue(ABC, Generic[Question]):
             violations=tuple(engine.violations),
             history=dict(self._history),
             finished=not unfinished,
-            out_of_budget=unfinished and not self._room(),
+            out_of_budget=unfinished and not ledger.pending and not self._room(),
         )
 
     def close(self) -> None:
-        """Let go of the journal."""
+        """Let go of the journal. A later `ask` or `tell` takes hold of it again."""
+        if self._journal:
+            self._journal.close()
 
     def __enter__(self) -> Self:
         return self
@@ -215,33 +226,90 @@ class Dialogue(ABC, Generic[Question]):
 
     def _room(self) -> int:
         limit = 2**62 if self._budget is None else self._budget
-        return max(0, limit - len(self._asked) - len(self._pending))
+        return max(0, limit - self.n_queries - len(self._ledger.pending))
 
-    def _upcoming(self, count: int) -> list[Question]:
-        """The next questions, chosen but not handed out: `count` or more, if there are so many."""
-        with parallel.limit(self.n_jobs):
-            if self._stale:
-                self._queue = []
-                self._absorb_all()
-                self._stale = False
-            if len(self._queue) < count:
-                self._queue += self._propose(
-                    count - len(self._queue), [*self._pending, *self._queue]
-                )
-                self._history[self.n_queries] = self._engine.call(lambda s: s.resolved())
-        return self._queue
+    def _begin(self) -> None:
+        """Start choosing questions anew, from all the answers at once."""
+        self._ledger.pending.clear()
+        self._queue: list[Question] = []  # Chosen, but not handed out.
+        self._draws: list[tuple[int, int]] = []  # Since the last step.
+        self._seed: int | None = self._engine.job.seed  # Until a step has carried it.
+        self._stale = True  # The engine does not hold exactly the answers in the ledger.
 
-    def _record(self, answers: Mapping[Question, Any]) -> None:
-        fresh = {q: answer for q, answer in answers.items() if q not in self._told}
-        corrected = any(self._told.get(q, answer) != answer for q, answer in answers.items())
-        stale, self._stale, self._queue = self._stale or corrected, True, []
-        self._told.update(answers)
-        for question in answers:
-            if question in self._pending:
-                self._asked[question] = self._pending.pop(question)
-        if not stale:
-            self._absorb(fresh)
+    def _refresh(self) -> None:
+        if self._stale:
+            self._absorb_all()
             self._stale = False
+
+    def _draw(self, wanted: int, handed: int = 0) -> list[Question]:
+        """The next `wanted` questions or more, if there are so many; `handed` become pending."""
+        pending = self._ledger.pending
+        short = wanted - len(self._queue)
+        with parallel.limit(self.n_jobs):
+            self._refresh()
+            if short > 0:
+                self._queue += self._propose(short, [*pending, *self._queue])
+                self._history[self.n_queries] = self._engine.call(lambda s: s.resolved())
+        if self._journal and (short > 0 or handed):
+            self._draws.append((wanted, handed))
+        upcoming, self._queue = self._queue, self._queue[handed:]
+        pending.update(dict.fromkeys(upcoming[:handed], True))
+        return upcoming
+
+    def _record(self, entries: Sequence[Entry]) -> None:
+        if not entries:
+            return
+        step = Step(entries, self._draws, self._seed)
+        self._enter(entries)
+        self._draws, self._seed = [], None
+        if self._journal:
+            self._journal.append(step)
+
+    def _enter(self, entries: Sequence[Entry]) -> None:
+        ledger = self._ledger
+        stale = self._stale or any(entry.question in ledger.told for entry in entries)
+        self._stale, self._queue = True, []
+        ledger.enter(entries)
+        while self._history and next(reversed(self._history)) > self.n_queries:
+            self._history.popitem()
+        if not stale:
+            self._absorb({q: answer for _, q, answer in entries if q in ledger.told})
+            self._stale = False
+
+    def _resume(self, path: Any, X: Any, any_seed: bool) -> None:
+        """Come to where the journal's last run was, or else begin anew from its answers."""
+        engine, pending = self._engine, self._ledger.pending
+        self._journal = Journal(path, fingerprint(as_points(X)), self._about)
+        steps = self._journal.open()
+        if not steps:
+            return
+        start = max(at for at, step in enumerate(steps) if step.seed is not None)
+        if any_seed:
+            engine.job = replace(engine.job, seed=steps[start].seed or 0)
+        same = engine.job.seed == steps[start].seed
+        for at, step in enumerate(steps):
+            if at == start:
+                self._begin()
+            if at >= start and same and not (same := self._replay(step)):
+                self._begin()
+            self._enter(step.entries)
+        self._draws, self._seed = [], None
+        owed = list(pending)
+        pending.clear()
+        pending.update(dict.fromkeys(owed[: self._room()], False))
+        if not same:
+            self._begin()
+
+    def _replay(self, step: Step) -> bool:
+        """Choose a step's questions again, so that an audit knows them as its own random draws."""
+        try:
+            for wanted, handed in step.draws:
+                self._draw(wanted, handed)
+        except AssumptionError:  # It is raised again later, when an answer can be corrected.
+            return False
+        return all(
+            q in self._ledger.pending for event, q, _ in step.entries if event is Event.ASKED
+        )
 
     def _row(self, value: Any) -> int:
         row, n = as_count(value, "a row"), self.n_rows
@@ -250,8 +318,21 @@ class Dialogue(ABC, Generic[Question]):
         return row
 
 
-def _as_list(values: Any, name: str) -> list[Hashable]:
-    ordered = isinstance(values, Iterable) and not isinstance(values, str | bytes | set | Mapping)
-    if not ordered or getattr(values, "ndim", 1) == 0:
+def _bind(X: Any, assume: Any) -> tuple[Assumption | None, Points]:
+    assume, points = (None, as_points(X)) if assume is None else as_assumption(assume).bind(X)
+    if not points.n:
+        raise ValueError("X has no rows")
+    if isinstance(points, ArrayPoints) and points.n * points.m <= _VALIDATE_FIRST:
+        points.validate()
+    return assume, points
+
+
+def _as_list(values: Any, name: str) -> list[Any]:
+    if hasattr(values, "columns"):  # Going through a frame gives its columns, not its rows.
+        raise TypeError(f"the oracle's {name} must come as one column, not as a data frame")
+    if not isinstance(values, np.ndarray) and hasattr(values, "tolist"):
+        values = values.tolist()  # Arrow's and PyTorch's items are not plain values.
+    unordered = isinstance(values, str | bytes | set | frozenset | Mapping)
+    if unordered or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise TypeError(f"the oracle's {name} must come as a sequence, one a row, not {values!r}")
     return list(values)

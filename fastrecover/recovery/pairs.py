@@ -1,5 +1,6 @@
 """Recovery for an oracle that says only whether two rows are in the same cluster."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -40,7 +41,20 @@ class PairRecovery(Dialogue[Pair]):
     """`Recovery` with pairs: `ask` gives rows (i, j) with i < j, and `tell` takes True or False.
 
     A row is shown beside one member of each cluster, the likeliest first, until one matches.
+
+    Examples
+    --------
+    >>> import fastrecover as fr
+    >>> X, y = fr.datasets.make_clusters(5000, 2, 3, 0.5, seed=0)
+    >>> run = fr.PairRecovery(X, fr.HullMargin(0.5), seed=0)
+    >>> while not run.done:
+    ...     pairs = run.ask(4)
+    ...     run.tell(pairs, y[pairs[:, 0]] == y[pairs[:, 1]])
+    >>> run.result().classes
+    [0, 1, 2]
     """
+
+    _about = "pairs"
 
     def _question(self, value: Any) -> Pair:
         if np.shape(value) != (2,) or value[0] == value[1]:
@@ -62,14 +76,16 @@ class PairRecovery(Dialogue[Pair]):
     def _absorb_all(self) -> None:
         self._links: defaultdict[int, dict[int, bool | None]] = defaultdict(dict)
         self._members: list[list[int]] = []
-        self._unplaced: dict[int, Sequence[int] | None] = {}  # With their likeliest clusters.
+        self._unplaced: dict[int, None] = {}
+        self._likeliest: dict[int, Sequence[int]] = {}  # Since a cluster was last found.
         super()._absorb_all()
 
     def _absorb(self, answers: Mapping[Pair, bool | None]) -> None:
         placed = self._engine.job.answers
         for (i, j), same in answers.items():
             self._links[i][j] = self._links[j][i] = same
-            self._unplaced.update({r: self._unplaced.get(r) for r in (i, j) if r not in placed})
+            self._unplaced.update({row: None for row in (i, j) if row not in placed})
+            self._check(i, j)
         rows = {row for pair in answers for row in pair}
         if any(placed.code_of.get(row, OPEN) != OPEN and self._obscure(row) for row in rows):
             self._absorb_all()
@@ -90,8 +106,20 @@ class PairRecovery(Dialogue[Pair]):
 
     def _obscure(self, row: int) -> bool:
         links = self._links[row]
-        others = {other for other in links if len(self._links[other]) < len(links)}
-        return len(others) >= _OBSCURE and all(same is None for same in links.values())
+        if any(same is not None for same in links.values()):
+            return False
+        return sum(len(self._links[other]) < len(links) for other in links) >= _OBSCURE
+
+    def _check(self, i: int, j: int) -> None:
+        """Warn if the answer about two rows goes against where the other answers put them."""
+        code_of, same = self._engine.job.answers.code_of, self._links[i][j]
+        codes = code_of.get(i, OPEN), code_of.get(j, OPEN)
+        if same is not None and OPEN not in codes and same != (codes[0] == codes[1]):
+            warnings.warn(
+                f"the answer {same} for rows {_pair(i, j)} contradicts other answers, and is not "
+                "used. One of them needs correcting.",
+                stacklevel=2,
+            )
 
     def _place(self) -> None:
         """Give the engine the label of every row whose pairs now settle it."""
@@ -111,10 +139,13 @@ class PairRecovery(Dialogue[Pair]):
             if not candidates:
                 label = len(self._members)
                 self._members.append([])
+                self._likeliest.clear()
         if label is not None:
             self._members[label].append(row)
         del self._unplaced[row]
         answers.add(row, label)
+        for other in links:
+            self._check(row, other)
 
     def _placed(self, row: int) -> list[int]:
         """The rows with a label that this one has been shown beside."""
@@ -132,10 +163,9 @@ class PairRecovery(Dialogue[Pair]):
         }
 
     def _partner(self, row: int) -> int:
-        order = self._unplaced[row]
-        if order is None:
-            order = self._unplaced[row] = self._engine.call(lambda s: s.likeliest(row))
-        candidates = self._candidates(row)
+        if row not in self._likeliest:
+            self._likeliest[row] = self._engine.call(lambda strategy: strategy.likeliest(row))
+        order, candidates = self._likeliest[row], self._candidates(row)
         return next(candidates[code][0] for code in (*order, *candidates) if candidates.get(code))
 
 

@@ -1,12 +1,14 @@
 """The loop that feeds a run from an oracle."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import Any, TypeAlias
 
 from fastrecover.recovery.dialogue import Dialogue
+from fastrecover.recovery.files import as_codes_path, save_codes
 from fastrecover.recovery.pairs import PairRecovery, SameClusterOracle
-from fastrecover.recovery.progress import progress_bar
+from fastrecover.recovery.progress import compile_notice, progress_bar
 from fastrecover.recovery.result import Result
 from fastrecover.recovery.run import Recovery
 from fastrecover_kernels.jit import Ints
@@ -30,6 +32,7 @@ def recover(
     progress: bool | None = None,
     known: Mapping[Any, Any] | None = None,
     classifier: Any = None,
+    out: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Label every row of X by asking an oracle about a few.
 
@@ -59,14 +62,16 @@ def recover(
     progress : bool, optional
         Whether to show a progress bar; by default, on a terminal.
     known : mapping, optional
-        Answers in hand beforehand, such as an earlier `result.answers`.
+        Answers in hand beforehand, such as an earlier `result.answers`. They are not counted as
+        questions, and they correct those in the journal.
     classifier : scikit-learn classifier, optional
         Makes the guesses that are audited.
+    out : path, optional
+        A .npy file for `result.codes`. It replaces earlier codes whole, and no other kind of file.
 
     Notes
     -----
-    Any exception that ends the run, Ctrl-C included, gets two attributes: `answers`, to pass as
-    `known`, and `recovery`, the run itself.
+    Any exception that ends the run, Ctrl-C included, carries `answers`, to pass as `known`.
 
     Examples
     --------
@@ -80,20 +85,24 @@ def recover(
     return converse(**options)
 
 
-def converse(X: Any, oracle: Oracle, assume: Any, **options: Any) -> Result:
+def converse(X: Any, oracle: Oracle, assume: Any, out: Any = None, **options: Any) -> Result:
     """Start the kind of run that this oracle needs, and see it through."""
     if not (callable(oracle) or isinstance(oracle, SameClusterOracle)):
         raise TypeError(
             "oracle must be a function from rows to labels, such as `lambda rows: y[rows]`, or a "
             f"SameClusterOracle, not {type(oracle).__name__}"
         )
+    path = None if out is None else as_codes_path(out, X, options.get("journal"))
     kind = PairRecovery if isinstance(oracle, SameClusterOracle) else Recovery
-    with kind(X, assume, **options) as run:
+    with compile_notice(options.get("progress")), kind(X, assume, **options) as run:
         try:
-            _feed(run, oracle)
-            return run.result()
+            feed(run, oracle)
+            result = run.result()
+            if path is not None:
+                save_codes(path, result.codes)
+            return result
         except BaseException as error:
-            vars(error).update(recovery=run, answers=run.answers)
+            vars(error)["answers"] = run.answers
             if run.answers:
                 error.add_note(
                     f"fastrecover kept {len(run.answers)} answers in this exception's `answers`: "
@@ -102,7 +111,8 @@ def converse(X: Any, oracle: Oracle, assume: Any, **options: Any) -> Result:
             raise
 
 
-def _feed(run: Dialogue[Any], oracle: Oracle) -> None:
+def feed(run: Dialogue[Any], oracle: Oracle) -> None:
+    """Put the run's questions to an oracle until there are none."""
     with progress_bar(run.n_rows, run.progress) as show:
         while len(questions := run.ask()):
             show(run.resolved, run.n_queries)
@@ -110,4 +120,18 @@ def _feed(run: Dialogue[Any], oracle: Oracle) -> None:
                 for i, j in questions.tolist():
                     run.tell([(i, j)], [oracle.f(i, j)])
             else:
-                run.tell(questions, oracle(questions.copy()))
+                answers = oracle(questions.copy())
+                if isinstance(answers, Iterator):
+                    answers = _drain(answers, run, questions)
+                run.tell(questions, answers)
+
+
+def _drain(answers: Iterator[Any], run: Dialogue[Any], questions: Ints) -> list[Any]:
+    """The answers of a generator. Those that came before an exception are not lost."""
+    given: list[Any] = []
+    try:
+        given.extend(islice(answers, len(questions) + 1))
+    except BaseException:
+        run.tell(questions[: len(given)], given)
+        raise
+    return given

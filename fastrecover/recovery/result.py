@@ -37,7 +37,7 @@ class Result:
     Attributes
     ----------
     codes : array of int32
-        Each row's position in `classes`, or -1 where it is unresolved. For Dask input, a Dask array.
+        Each row's position in `classes`, or -1 where it is unresolved. Dask in, Dask out.
     classes : list
         The oracle's labels, in order of first appearance.
     queried : array of int

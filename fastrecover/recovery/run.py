@@ -25,6 +25,8 @@ class Recovery(Dialogue[int]):
     True
     """
 
+    _about = "rows"
+
     def _question(self, value: Any) -> int:
         return self._row(value)
 
