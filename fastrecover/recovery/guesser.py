@@ -1,0 +1,94 @@
+"""Guessing every row in one pass over the data, which also finds the rows worth a closer look."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastrecover.points import OPEN, Codes, Shortlist
+from fastrecover.recovery.guessing.committee import TREES, Committee
+from fastrecover.recovery.guessing.voters import Borrowed, Forest, Voter
+from fastrecover.recovery.strategy import Job
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.rows import lots
+
+_WHOLE, _SAMPLE = 12_000, 4096  # A pool has all the rows up to the first, else about the second.
+_POOL_VALUES, _FOREST_VALUES, _FOREST_ROWS = 2**23, 2**24, 2**15
+
+
+def pool_limit(job: Job) -> int:
+    """The most rows of one kind (random, answered or shortlisted) that a committee is given."""
+    return max(128, min(_WHOLE, _POOL_VALUES // job.points.m))
+
+
+def choose_pool(job: Job, answered: Ints, extra: Ints, rng: np.random.Generator) -> Ints:
+    """Ascending rows for a committee: these, and a random sample."""
+    n, limit = job.points.n, pool_limit(job)
+    if n <= limit:
+        return np.arange(n)
+    size = min(limit, max(_SAMPLE, 8 * len(answered)))
+    return np.unique(np.concatenate([answered, extra[:limit], rng.choice(n, size, replace=False)]))
+
+
+def borrow(
+    job: Job, X: Floats, codes: Ints, own: Voter, rng: np.random.Generator, warn: bool
+) -> Voter:
+    """The user's classifier, fit to these answers, or `own` if there is none or it cannot cope.
+
+    Many classifiers refuse a handful of rows, or a class with one.
+    """
+    if job.classifier is None or not codes.any():
+        return own
+    try:
+        voter = Borrowed(job.classifier, X, codes, own, rng)
+        voter(X[:1])
+    except ValueError as error:
+        if warn:
+            message = f"classifier failed on {len(X)} answers, so the default guessed: {error}"
+            warnings.warn(message, stacklevel=2)
+        return own
+    return voter
+
+
+def forest_voter(job: Job, rows: Ints, codes: Ints, rng: np.random.Generator) -> Voter:
+    """For more answers than a committee can take: a forest on a sample that has every class."""
+    size = min(len(rows), _FOREST_ROWS, max(128, _FOREST_VALUES // job.points.m))
+    firsts = np.unique(codes, return_index=True)[1]
+    chosen = np.union1d(firsts, rng.choice(len(rows), size, replace=False))
+    X, codes = job.points.take(rows[chosen]), codes[chosen]
+    return borrow(job, X, codes, Forest(X, codes, TREES, 16, rng), rng, warn=True)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Fills in open codes. Of those rows, it shortlists the `keep` least sure."""
+
+    voter: Voter
+    keep: int = 0
+    salt: int = 0
+    doubted_only: bool = True
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[Shortlist]:
+        vote, left = self.voter(block), codes == OPEN
+        np.copyto(codes, vote.codes, where=left)
+        at = np.flatnonzero(left & (vote.sure < 1) if self.doubted_only else left)
+        # Ties are broken by lot, or else the first rows of X would fill the list.
+        doubt = 1e-4 * lots(start + at, self.salt) - vote.sure[at]
+        return [Shortlist.of(start + at, doubt, self.keep)]
+
+
+def guess_open(job: Job, answered_rows: Ints, answered_codes: Ints, codes: Codes) -> Codes:
+    """`codes` with a guess in every open row, perhaps in place."""
+    points, rng = job.points, np.random.default_rng([job.seed, len(answered_rows)])
+    if len(answered_rows) > pool_limit(job):
+        return points.scan(Guess(forest_voter(job, answered_rows, answered_codes, rng)), codes)[0]
+    rows = choose_pool(job, answered_rows, answered_rows[:0], rng)
+    committee, known = Committee(points.take(rows), rng), np.searchsorted(rows, answered_rows)
+    committee.replay(known, answered_codes)
+    before = points.get(codes, rows)
+    guessed = np.where(before == OPEN, committee.vote().codes, before)
+    voter = borrow(job, committee.X[known], answered_codes, committee.voter(guessed), rng, True)
+    if not isinstance(voter, Borrowed):
+        codes = points.put(codes, rows, guessed)
+    return points.scan(Guess(voter), codes)[0]

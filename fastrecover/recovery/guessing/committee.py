@@ -1,0 +1,123 @@
+"""Four guessers on a pool of rows, each with a say that its record so far has earned.
+
+Extra trees ignore units and idle columns. Single linkage follows any shape that has a gap around
+it. The nearest answer needs one answer a class. Kernel ridge draws smooth, slanted borders.
+"""
+
+import numpy as np
+
+from fastrecover.points import OPEN
+from fastrecover.recovery.guessing.ridge import Ridge
+from fastrecover.recovery.guessing.voters import Forest, Scale, SecondOpinion, Vote, Voter
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.linkage import link, prim, squares_from
+
+TREES = 48
+_LINKAGE_COLUMNS = 128  # Wider rows are folded to this many, which keeps distances roughly.
+_PRIOR, _STIFFNESS, _LEAST_SAY = 2.0, 0.05, 0.05
+_RECORD = 2048  # The latest answers on which the guessers are judged.
+
+
+class Committee:
+    """Guesses for the rows of X, by position.
+
+    Attributes
+    ----------
+    answers
+        Each position's answer, or `OPEN`.
+    distance, gap
+        Squared: to the nearest answer, and the widest step of the easiest path to any answer.
+    """
+
+    def __init__(self, X: Floats, rng: np.random.Generator) -> None:
+        self.X, self._rng, self.scale = X, rng, Scale.of(X)
+        size = len(X)
+        self.columns = np.ascontiguousarray(self.scale(X).T)
+        self.answers = np.full(size, OPEN, np.int32)
+        self.distance, self._rival, self.gap = np.full((3, size), np.inf, np.float32)
+        self._nearest = self.answers.copy()
+        self._order, self._steps = np.empty(size, np.int32), np.empty(size, np.float32)
+        prim(_fold(self.columns, rng), self._order, self._steps)
+        self._ridge = Ridge(size)
+        self._votes: list[Vote] = []
+        self._voted_on: set[int] = set()
+        self._record: list[list[float]] = []
+        self._say = np.full(4, _PRIOR)
+
+    def squares(self, position: int) -> Floats:
+        """Scaled squared distances from one position to all."""
+        squares = np.empty(len(self.X), np.float32)
+        squares_from(self.columns, len(squares), self.columns[:, position].copy(), squares)
+        return squares
+
+    def hear(self, position: int, code: int) -> None:
+        if code in self._voted_on:
+            self._record.append(
+                [v.sure[position] * (1 if v.codes[position] == code else -1) for v in self._votes]
+            )
+        self.answers[position] = code
+        squares = self.squares(position)
+        farther = np.maximum(self.distance, squares)
+        np.minimum(self._rival, farther, out=self._rival, where=self._nearest != code)
+        self._nearest[squares < self.distance] = code
+        np.minimum(self.distance, squares, out=self.distance)
+        self._ridge.add(position, code, squares)
+
+    def replay(self, positions: Ints, codes: Ints) -> None:
+        """Hear earlier answers, with a few votes on the way so that the guessers earn their say."""
+        marks = {len(codes) * eighths // 8 for eighths in (2, 4, 6, 7)} - {0}
+        for at, (position, code) in enumerate(zip(positions.tolist(), codes.tolist(), strict=True)):
+            if at in marks:
+                self.vote()
+            self.hear(position, code)
+
+    def vote(self) -> Vote:
+        """The joint guess from the answers so far, of which there is at least one."""
+        known = np.flatnonzero(self.answers != OPEN)
+        codes = self.answers[known]
+        forest = Forest(self.X[known], codes, TREES, 12, self._rng)
+        linked, far = Vote.blank(len(self.X))
+        link(self._order, self._steps, self.answers, linked, self.gap, far)
+        self._votes = [
+            forest(self.X),
+            Vote(linked, _lead(self.gap, far)),
+            Vote(self._nearest.copy(), _lead(self.distance, self._rival)),
+            self._ridge.vote(),
+        ]
+        self._voted_on = set(codes.tolist())
+        self._reweigh()
+        joint = Vote.of_votes(self._votes, self._say.tolist())
+        joint.codes[known] = codes
+        return joint
+
+    def voter(self, codes: Ints) -> Voter:
+        """Carry a guess for the pool over to any row, at a small cost a row."""
+        forest = Forest(self.X, codes, 24, 8, self._rng)
+        if not self._ridge.able:
+            return forest
+        ridge = self._ridge.voter(self.scale, self.columns)
+        return SecondOpinion(forest, ridge, max(0.25, float(self._say[-1] / self._say.sum())))
+
+    def _reweigh(self) -> None:
+        """Newton steps of a logistic regression of "right" on the guessers' signed leads."""
+        del self._record[:-_RECORD]
+        record, say = np.array(self._record).reshape(-1, len(self._say)), self._say
+        for member in list(range(len(say))) * 3:
+            leads = record[:, member]
+            wrong = (1 - np.tanh((record * say).sum(axis=1) / 2)) / 2
+            slope = (leads * wrong).sum() - _STIFFNESS * (say[member] - _PRIOR)
+            bend = (leads**2 * np.maximum(wrong * (1 - wrong), 0.02)).sum() + _STIFFNESS
+            say[member] = max(_LEAST_SAY, say[member] + slope / bend)
+
+
+def _lead(near: Floats, far: Floats) -> Floats:
+    return 1 - np.sqrt(np.divide(near, far, out=np.ones_like(near), where=far > near))
+
+
+def _fold(columns: Floats, rng: np.random.Generator) -> Floats:
+    """A copy in which extra columns are added to the first ones, with random signs."""
+    folded = columns[:_LINKAGE_COLUMNS].copy()
+    for start in range(_LINKAGE_COLUMNS, len(columns), _LINKAGE_COLUMNS):
+        part = columns[start : start + _LINKAGE_COLUMNS]
+        folded[: len(part)] += part * rng.choice(np.array([-1, 1], np.float32), (len(part), 1))
+    return folded

@@ -1,0 +1,50 @@
+"""Rows against a few landmarks, in float32. `marks` is m x a, with a a whole number of vectors."""
+
+import numpy as np
+
+from fastrecover_kernels.jit import Floats, OverPoints, leaf
+from fastrecover_kernels.simd import lanes, load, smaller, smallest, splat, store, total
+
+LARGEST = 1e15
+"""Normalised values are clipped to this, so that float32 holds the sum of their squares."""
+
+
+@leaf
+def _squares(point: Floats, marks: Floats, first: int) -> Floats:
+    squares = splat(marks, 0)
+    for j in range(len(point)):
+        offset = load(marks, j * marks.shape[1] + first) - splat(marks, point[j])
+        squares = squares + offset * offset
+    return squares
+
+
+@OverPoints
+def nearest_mark(
+    start: int, stop: int, X: Floats, centre: Floats, factor: float, marks: Floats, out: Floats
+) -> None:
+    """The squared distance from each (row - centre) * factor to the nearest mark."""
+    point = np.empty(X.shape[1], np.float32)
+    for i in range(start, stop):
+        for j in range(len(point)):
+            point[j] = min(max((X[i, j] - centre[j]) * factor, -LARGEST), LARGEST)
+        least = splat(marks, np.inf)
+        for first in range(0, marks.shape[1], lanes(marks)):
+            least = smaller(least, _squares(point, marks, first))
+        out[i] = smallest(least)
+
+
+@OverPoints
+def kernel_sums(
+    start: int, stop: int, Z: Floats, marks: Floats, weights: Floats, out: Floats
+) -> None:
+    """out[c, i] is the sum over the marks of weights[c] / (1 + squared distance to Z[i])."""
+    size, one = marks.shape[1], splat(marks, 1)
+    affinity = np.empty(size, np.float32)
+    for i in range(start, stop):
+        for first in range(0, size, lanes(marks)):
+            store(affinity, first, one / (one + _squares(Z[i], marks, first)))
+        for code in range(len(weights)):
+            score = splat(marks, 0)
+            for first in range(0, size, lanes(marks)):
+                score = score + load(weights, code * size + first) * load(affinity, first)
+            out[code, i] = total(score)
