@@ -18,6 +18,7 @@ from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Floats, Ints
 
 _GENERATORS = 32  # For each dimension, in the region that does most of the work.
+_FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
 _DEEP = 4096  # The most in the region that is tried when that one is stuck.
 _DEEP_FIRST = 128  # Rows tried on it before giving up.
 
@@ -83,10 +84,10 @@ class HullClosure(Closure):
             inside, gaps = cluster.region.test(pool.X, targets)
             joined = targets[inside]
             if not len(joined):
-                near = np.flatnonzero(gaps <= 2)
+                near = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + self.gamma)) ** 2)
                 near = near[gaps[near].argsort()]
                 self._scout.touch(targets[near], gaps[near])
-                joined = self._deep_test(code, cluster, targets[near[gaps[near] <= 1.2]])
+                joined = self._deep_test(code, cluster, targets[near[gaps[near] <= 1.1]])
             if len(joined):
                 pool.prove(joined, code)
                 self._grow(cluster, joined)

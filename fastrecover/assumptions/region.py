@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastrecover.geometry.frame import Frame
-from fastrecover.geometry.level import Levels, as_columns
+from fastrecover.geometry.level import Levels, in_groups
 from fastrecover.tolerances import LEVEL_SLACK, ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.level import extremes
+from fastrecover_kernels.simplex import UNROLL, extremes
 
 LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
 
@@ -69,11 +69,11 @@ def outermost(frame: Frame, X: Floats, rows: Ints, count: int) -> Ints:
     """About `count` of the rows, which lie on the frame's affine hull: extreme, and well spread."""
     if len(rows) <= count:
         return rows
-    Y = frame.locate(X, rows)[0]
-    found = extremes(as_columns(Y, frame.rank, np.float32), _directions(frame.rank, count // 2))
-    return rows[np.unique(np.minimum(found, len(rows) - 1))]
+    table = in_groups(frame.locate(X, rows)[0][:, : frame.rank], UNROLL, np.float32)
+    found = extremes(table, _directions(frame.rank, count // 2)).astype(np.int64)
+    return rows[np.unique(found)]
 
 
 @cache
 def _directions(rank: int, count: int) -> Floats:
-    return np.random.default_rng(0).normal(size=(count, rank)).astype(np.float32)
+    return in_groups(np.random.default_rng(0).normal(size=(count, rank)), 16, np.float32)

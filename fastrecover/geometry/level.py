@@ -9,21 +9,23 @@ from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.highs import EqualityProgram, SolverError
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover_kernels.jit import Bools, Floats
-from fastrecover_kernels.level import UNROLL, Bounds, Program, bound_levels
+from fastrecover_kernels.level import BUNCH, Bounds, Program, bound_levels
 from fastrecover_kernels.simd import aligned_zeros, padded
+from fastrecover_kernels.simplex import UNROLL
 
 _POINTS_A_START = 100  # A remembered basis costs a few solves, and saves part of each later one.
 _MOST_BITS = 10
 _START_BYTES = 2**20
 
 
-def as_columns(coordinates: Floats, rank: int, dtype: Any) -> Floats:
-    """Points laid out for pricing, with the last repeated as padding."""
-    count = len(coordinates)
-    columns = aligned_zeros((rank, UNROLL * padded(-(-count // UNROLL), dtype)), dtype)
-    columns[:, :count] = coordinates[:, :rank].T
-    columns[:, count:] = columns[:, count - 1 : count]
-    return columns
+def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
+    """Points as (groups, columns, size), with the last repeated to fill its group."""
+    count, columns = points.shape
+    groups = -(-count // size)
+    table = aligned_zeros((groups, columns, size), dtype)
+    filled = points.take(np.arange(groups * size), axis=0, mode="clip")
+    table[:] = filled.reshape(groups, size, columns).transpose(0, 2, 1)
+    return table
 
 
 class Levels:
@@ -49,7 +51,8 @@ class Levels:
         With `certify`, also the weights and the directions that prove them.
         """
         stages: list[Any] = [None] if self.solver == "highs" else [np.float64, None]
-        if self.solver != "highs" and accept >= 0:
+        # float32 numbers its vertices exactly only up to 2^24.
+        if self.solver != "highs" and accept >= 0 and len(self.frame.points) < 2**24:
             stages.insert(0, np.float32)
         bounds = self._stage(stages[0], Y, accept, reject, certify)
         for stage in stages[1:]:
@@ -76,10 +79,10 @@ class Levels:
             simplex[:, :-1] = frame.coordinates[frame.corners, : frame.rank]
             inverses = aligned_zeros((1, order, padded(order, dtype)), dtype)
             inverses[0, :, :order] = np.linalg.inv(simplex)
-            columns = as_columns(frame.coordinates, frame.rank, dtype)
+            table = in_groups(frame.coordinates[:, : frame.rank], UNROLL, dtype)
             epsilon = float(np.finfo(dtype).eps)
             starts = frame.corners[None], inverses
-            program = Program(frame.coordinates, columns, *starts, frame.radius, epsilon)
+            program = Program(frame.coordinates, table, *starts, frame.radius, epsilon)
             self._programs[dtype] = self._with_starts(program) if dtype is np.float32 else program
         return self._programs[dtype]
 
@@ -113,8 +116,9 @@ class Levels:
         like = program.inverses
         inverses = aligned_zeros((len(Y), *like.shape[1:]), like.dtype) if keep else like[:0]
         bounds = self._blank(len(Y), certify, inverses)
-        cost = like.shape[1] * (40 + (program.columns.nbytes + 4 * like[0].nbytes) / 200)
-        parallel.run(bound_levels, len(Y), cost, Y, program, float(accept), float(reject), bounds)
+        cost = like.shape[1] * (20 + (program.table.nbytes + 4 * like[0].nbytes) / 400)
+        arguments = Y, program, float(accept), float(reject), bounds
+        parallel.run(bound_levels, -(-len(Y) // BUNCH), BUNCH * cost, *arguments)
         self.pivots += int(bounds.pivots.sum())
         return bounds
 

@@ -16,6 +16,7 @@ from fastrecover_kernels.rows import lots
 FIRST_POOL = 2048
 _WHOLE = 12_000  # Data of at most this many rows is all in the pool from the start.
 _GROWTH = 4
+_WORTH_A_SAMPLE = 0.02  # With a smaller share of the pool open, a sweep will leave few rows.
 _ROWS_AN_ANSWER = 32  # With fewer, the pool has too little choice of rows to ask about.
 _POOL_ROWS, _POOL_BYTES = 2**18, 2**26  # Past either, only a sweep's leftovers come in.
 
@@ -53,7 +54,7 @@ class Prover(Strategy):
         self._codes: Codes | None = None  # Of all X, from the first sweep on.
         self._outside = points.n  # Open rows that are not in the pool.
         self._thin = False  # An answer went to a cluster that a denser pool might have flooded.
-        self._idle_sweep = False  # No answer has come since the last sweep.
+        self._in_vain = False  # More rows came in since the last answer, and left the fringe open.
         self._sample(points.n if points.n <= min(_WHOLE, self._limit) else FIRST_POOL)
 
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
@@ -67,13 +68,16 @@ class Prover(Strategy):
             positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])
             if not len(positions) and (pending or not self._outside):
                 return []
-            if len(positions) and not (fringe and self._outside and not self._idle_sweep):
+            if len(positions) and not (fringe and self._outside and not self._in_vain):
                 return self.pool.rows[positions].tolist()
             # A pass over the data is cheaper than a question that it may save.
-            if self._can_sample() and np.count_nonzero(self.pool.askable()) > len(self.pool) / 50:
-                self._thin = True
+            share = self.pool.askable().mean()
+            if self._can_sample() and share > _WORTH_A_SAMPLE:
+                self._sample(_GROWTH * len(self.pool))
+                self._in_vain = self.pool.askable().mean() > share / 2
             else:
                 self._sweep()
+                self._in_vain = True
 
     def outcome(self) -> Outcome:
         self._catch_up()
@@ -106,7 +110,7 @@ class Prover(Strategy):
         if not len(rows):
             return
         self._read += len(rows)
-        self._idle_sweep = False
+        self._in_vain = False
         positions = self.pool.find(rows)
         absent = positions < 0
         if absent.any():
@@ -148,7 +152,6 @@ class Prover(Strategy):
         codes = self.job.points.put(self._codes, self.pool.rows, self.pool.codes)
         self._codes, left = self._scan(codes, True, keep, salt)
         self._outside = left.total - len(left.rows)
-        self._idle_sweep = True
         self._bring(left.rows)
 
     def _scan(self, codes: Codes, hold_back: bool, keep: int, salt: int) -> tuple[Codes, Shortlist]:

@@ -9,34 +9,44 @@ the two bounds that come out hold whatever the rounding on the way.
 - Below: any direction w gives (w.y - max w.v_j) / (max w.v_j - min w.v_j).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrecover_kernels.frame import WIDTH
-from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
+from fastrecover_kernels.jit import Floats, Ints, OverPoints, leaf
 from fastrecover_kernels.simd import (
     iota,
     lanes,
     larger,
-    largest,
     load,
     smaller,
-    smallest,
     splat,
     store,
     total,
     where_greater,
 )
+from fastrecover_kernels.simplex import (
+    Tableau,
+    exchange,
+    get,
+    inner,
+    lane_buffer,
+    long_step,
+    price,
+    put,
+    vector_buffer,
+)
 
-UNROLL = 4  # Vectors priced at once. `columns` is padded to a multiple, with copies of a vertex.
+BUNCH = 64  # Points in one item of work: enough to keep the lanes full.
+_LOWER, _VERTEX, _MOVED, _NEGATIVE = range(4)  # The rows of `Lanes.notes`.
 
 
 class Program(NamedTuple):
     """N vertices of rank r. D is r + 1 padded to whole vectors of the pivots' precision."""
 
     vertices: Floats  # (N, R) float64, as `frame.locate` gives them
-    columns: Floats  # (r, N padded)
+    table: Floats  # The same, as `simplex.price` reads them
     bases: Ints  # (2^b, r + 1): a starting basis for each orthant of the first b coordinates
     inverses: Floats  # (2^b, r + 1, D): their inverses, by columns
     radius: float  # The largest norm of a vertex
@@ -55,233 +65,222 @@ class Bounds(NamedTuple):
     directions: Floats  # They give `lower`.
 
 
-@leaf
-def price(columns: Floats, w: Floats, prices: Floats) -> tuple[float, float]:
-    """Write w.v_j for every vertex; return the least and the greatest."""
-    rank, count = columns.shape
-    step = lanes(columns)
-    low, high = splat(columns, np.inf), splat(columns, -np.inf)
-    for j in range(0, count, UNROLL * step):
-        a = b = c = d = splat(columns, 0)
-        for i in range(rank):
-            factor, at = splat(columns, w[i]), i * count + j
-            a = a + factor * load(columns, at)
-            b = b + factor * load(columns, at + step)
-            c = c + factor * load(columns, at + 2 * step)
-            d = d + factor * load(columns, at + 3 * step)
-        store(prices, j, a)
-        store(prices, j + step, b)
-        store(prices, j + 2 * step, c)
-        store(prices, j + 3 * step, d)
-        high = larger(high, larger(larger(a, b), larger(c, d)))
-        low = smaller(low, smaller(smaller(a, b), smaller(c, d)))
-    return smallest(low), largest(high)
+class Lanes(NamedTuple):
+    """The points being solved, beside their tableau."""
+
+    rows: Ints  # -1 in an idle lane
+    y: Floats
+    direction: Floats  # The one that gave the best lower bound
+    notes: Floats
+
+
+class Single(NamedTuple):
+    """One point's basis and weights, on their way into a lane or out of it."""
+
+    basis: Ints
+    x: Floats
+    weights: Floats
+    residual: Floats
 
 
 @leaf
-def position(values: Floats, value: float) -> int:
-    """The first index that holds `value`, in an array of whole vectors; its size if none does."""
-    zero, target = splat(values, 0), splat(values, value)
-    none = splat(values, values.size)
-    found, index = none, iota(values)
-    for at in range(0, values.size, lanes(values)):
-        found = smaller(found, where_greater(abs(load(values, at) - target), zero, none, index))
-        index = index + splat(values, lanes(values))
-    return int(smallest(found))
-
-
-@leaf
-def _solve(inverse: Floats, points: Floats, row: int, last: float, out: Floats) -> None:
-    """out = inverse @ (points[row], last)."""
-    rank, size = inverse.shape[0] - 1, out.size
-    for at in range(0, size, lanes(out)):
-        acc = splat(out, last) * load(inverse, rank * size + at)
-        for i in range(rank):
-            acc = acc + splat(out, points[row, i]) * load(inverse, i * size + at)
-        store(out, at, acc)
-
-
-@leaf
-def _dual(inverse: Floats, signs: Floats, w: Floats) -> float:
-    """w = signs @ inverse; returns the norm of all but its last entry."""
-    size, norm, last = signs.size, 0.0, 0.0
-    for i in range(inverse.shape[0]):
-        acc = splat(signs, 0)
-        for at in range(0, size, lanes(signs)):
-            acc = acc + load(signs, at) * load(inverse, i * size + at)
-        w[i] = total(acc)
-        norm, last = norm + last, w[i] * w[i]
-    return np.sqrt(norm)
-
-
-@leaf
-def _long_step(x: Floats, u: Floats, sign: float, signs: Floats, slope: float, work: Floats) -> int:
-    """Move x along -sign * u while |a|_1 falls, flipping the signs passed. Returns who leaves."""
-    zero, never = splat(x, 0), splat(x, np.inf)
-    for at in range(0, x.size, lanes(x)):
-        toward = load(signs, at) * load(u, at) * splat(x, sign)
-        distance = larger(load(signs, at) * load(x, at), zero) / toward
-        store(work, at, where_greater(toward, zero, distance, never))
-    while True:
-        nearest = never
-        for at in range(0, x.size, lanes(x)):
-            nearest = smaller(nearest, load(work, at))
-        length = smallest(nearest)
-        if not length < np.inf:
-            return -1
-        leaving = position(work, length)
-        slope += 2 * abs(u[leaving])
-        if slope >= 0:
-            return leaving
-        signs[leaving] = -signs[leaving]
-        work[leaving] = np.inf
-
-
-@leaf
-def _exchange(values: Floats, start: int, u: Floats, leaving: int, pivot: float) -> None:
-    """Rewrite one column for the new basis, given its entry `pivot` over u[leaving]."""
-    factor, zero = splat(u, pivot), splat(u, 0)
-    index = iota(u) - splat(u, leaving)
-    for at in range(0, u.size, lanes(u)):
-        rest = load(values, start + at) - factor * load(u, at)
-        store(values, start + at, where_greater(abs(index), zero, rest, factor))
-        index = index + splat(u, lanes(u))
-
-
-@leaf
-def _upper_bound(
-    Y: Floats, row: int, V: Floats, basis: Ints, weights: Floats, residual: Floats
-) -> tuple[float, float]:
-    """The bound that these weights prove, in float64, and the last entry of their residual."""
-    size, squares, mass, rest = Y.shape[1], splat(Y, 0), 0.0, 1.0
+def _upper_bound(Y: Floats, row: int, V: Floats, one: Single) -> float:
+    """The bound that the weights prove, in float64. Leaves their residual, lifted, in `one`."""
+    size, order, squares, mass, rest = Y.shape[1], one.basis.size, splat(Y, 0), 0.0, 1.0
     for at in range(0, size, WIDTH):
         acc = load(Y, row * size + at)
-        for i in range(basis.size):
-            acc = acc - splat(Y, weights[i]) * load(V, basis[i] * size + at)
-        store(residual, at, acc)
+        for i in range(order):
+            acc = acc - splat(Y, one.weights[i]) * load(V, one.basis[i] * size + at)
+        store(one.residual, at, acc)
         squares = squares + acc * acc
-    for i in range(basis.size):
-        mass, rest = mass + abs(weights[i]), rest - weights[i]
+    for i in range(order):
+        mass, rest = mass + abs(one.weights[i]), rest - one.weights[i]
+    one.residual[order - 1] = rest
     # The residual counts double, as the whitening itself was rounded.
-    return (mass - 1) / 2 + np.sqrt(total(squares) + rest * rest), rest
+    return (mass - 1) / 2 + np.sqrt(total(squares) + rest * rest)
 
 
 @leaf
-def _restart(Y: Floats, row: int, program: Program, basis: Ints, inverse: Floats) -> None:
+def _start(Y: Floats, row: int, program: Program, one: Single) -> tuple[int, float]:
+    """Solve on the basis remembered for this orthant. Returns it, and the sum of negative weights."""
     cell, bit, i = 0, 1, 0
     while bit < len(program.bases):
         cell += bit * (Y[row, i] > 0)
         bit, i = 2 * bit, i + 1
-    for i in range(basis.size):
-        basis[i] = program.bases[cell, i]
-    for at in range(0, inverse.size, lanes(inverse)):
-        store(inverse, at, load(program.inverses, cell * inverse.size + at))
+    order, size, negative = one.basis.size, one.x.size, splat(one.x, 0)
+    for at in range(0, size, lanes(one.x)):
+        acc = load(program.inverses, ((cell + 1) * order - 1) * size + at)
+        for k in range(order - 1):
+            acc = acc + splat(acc, Y[row, k]) * load(
+                program.inverses, (cell * order + k) * size + at
+            )
+        store(one.x, at, acc)
+        negative = negative - smaller(acc, splat(acc, 0))
+    return cell, total(negative)
 
 
 @leaf
-def _descend(
-    Y: Floats, row: int, program: Program, accept: float, reject: float, work: Any
-) -> tuple[float, int]:
-    """Pivot until the point seems accepted, is rejected, or is optimal. Returns the lower bound."""
-    basis, inverse, x, signs, u, w, best_w, steps, prices = work
-    rank, size, one = basis.size - 1, x.size, splat(x, 1)
-    _solve(inverse, Y, row, 1.0, x)
-    for at in range(0, size, lanes(x)):
-        # A nudge that differs from lane to lane breaks the ties on which the method could cycle.
-        lane = iota(x) + splat(x, at + 1.3)
-        nudged = load(x, at) + splat(x, 4 * program.epsilon) * (one + one / lane)
-        nudged = where_greater(splat(x, rank + 2), lane, nudged, splat(x, 0))
-        store(x, at, nudged)
-        store(signs, at, where_greater(splat(x, 0), nudged, splat(x, -1), one))
-    lower, slack, pivots = 0.0, (rank + 2) * program.epsilon, 0
-    while pivots < 100 + 30 * rank:
-        negative = splat(x, 0)
-        for at in range(0, size, lanes(x)):
-            negative = negative - smaller(load(x, at), splat(x, 0))
-        if total(negative) <= max(accept, 0.0):
-            break
-        error = _dual(inverse, signs, w) * slack * program.radius
-        low, high = price(program.columns, w, prices)
-        height = 0.0
-        for i in range(rank):
-            height += w[i] * Y[row, i]
-        bound = (height - high - error) / (high - low + 2 * error)
-        if bound > lower:
-            lower = bound
-            for at in range(0, size, lanes(x)):
-                store(best_w, at, load(w, at))
-        sign = 1.0 if high + w[rank] > -(low + w[rank]) else -1.0
-        extreme = high if sign > 0 else low
-        slope = 1 - sign * (extreme + w[rank])
-        if lower > reject or not slope < -2 * error:
-            break
-        entering = min(position(prices, extreme), len(program.vertices) - 1)
-        _solve(inverse, program.vertices, entering, 1.0, u)
-        leaving = _long_step(x, u, sign, signs, slope, steps)
-        if leaving < 0:
-            break
-        reciprocal = 1 / u[leaving]
-        _exchange(x, 0, u, leaving, x[leaving] * reciprocal)
-        for i in range(rank + 1):
-            _exchange(inverse, i * size, u, leaving, inverse[i, leaving] * reciprocal)
-        basis[leaving], signs[leaving] = entering, sign
-        pivots += 1
-    return lower, pivots
+def _enter(
+    Y: Floats, row: int, program: Program, cell: int, one: Single, t: Tableau, at: Lanes, lane: int
+) -> None:
+    order, size = one.basis.size, one.x.size
+    at.rows[lane], at.notes[_LOWER, lane] = row, 0
+    for part in range(0, size, lanes(one.x)):
+        # A nudge that differs from row to row breaks the ties on which the method could cycle.
+        nudge = splat(one.x, 4 * program.epsilon)
+        x = load(one.x, part) + nudge + nudge / (iota(one.x) + splat(one.x, part + 1.3))
+        store(one.x, part, x)
+    for k in range(order):
+        dual = splat(one.x, 0)
+        for part in range(0, size, lanes(one.x)):
+            column = load(program.inverses, (cell * order + k) * size + part)
+            zero = splat(column, 0)
+            dual = dual + where_greater(zero, load(one.x, part), zero - column, column)
+        t.w[k, lane], t.x[k, lane], t.basis[k, lane] = total(dual), one.x[k], program.bases[cell, k]
+        t.signs[k, lane], at.direction[k, lane] = -1 if one.x[k] < 0 else 1, 0
+        at.y[k, lane] = Y[row, min(k, Y.shape[1] - 1)]
+        for i in range(order):
+            t.inverse[k, i, lane] = program.inverses[cell, k, i]
 
 
-@kernel
-def vector_buffer(like: Floats, size: int) -> Floats:
-    """Zeros in the precision of `like` that start on a cache line."""
-    raw = np.zeros(size + lanes(like), like.dtype)
-    skip = (64 - np.int64(raw.ctypes.data) % 64) % 64 // raw.itemsize
-    return raw[skip : skip + size]
+@leaf
+def _pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
+    """Raise each lane's lower bound, then pivot unless that rejects it or it is optimal."""
+    rank, zero, one = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1)
+    low, high, lowest, highest = price(program.table, t.w)
+    error = zero
+    for k in range(rank + 1):
+        error = error + abs(get(t.w, k))
+    error = error * splat(zero, (rank + 2) * program.epsilon * program.radius)
+    bound = (inner(t.w, at.y, 0, 1, rank) - high - error) / (high - low + error + error)
+    lower = get(at.notes, _LOWER)
+    for k in range(rank):
+        put(at.direction, k, where_greater(bound, lower, get(t.w, k), get(at.direction, k)))
+    lower = larger(bound, lower)
+    above, below = high + get(t.w, rank), zero - low - get(t.w, rank)
+    sign, slope = where_greater(above, below, one, zero - one), one - larger(above, below)
+    slope = where_greater(zero - error - error, slope, slope, zero)
+    slope = where_greater(lower, splat(zero, reject), zero, slope)
+    vertex = smaller(
+        where_greater(above, below, highest, lowest), splat(zero, len(program.vertices) - 1)
+    )
+    put(at.notes, _LOWER, lower)
+    put(at.notes, _VERTEX, vertex)
+    for lane in range(lanes(t.x)):
+        j = int(at.notes[_VERTEX, lane])
+        for k in range(rank):
+            t.entering[k, lane] = program.vertices[j, k]
+    put(t.entering, rank, one)
+    for i in range(rank + 1):
+        put(t.u, i, inner(t.entering, t.inverse, i, rank + 1, rank + 1))
+    leaving = long_step(t, sign, slope)
+    exchange(t, leaving, vertex, sign)
+    negative = zero
+    for i in range(rank + 1):
+        negative = negative - smaller(get(t.x, i), zero)
+    put(at.notes, _MOVED, leaving + one)
+    put(at.notes, _NEGATIVE, negative)
+
+
+@leaf
+def _refine(Y: Floats, row: int, V: Floats, inverse: Floats, accept: float, one: Single) -> float:
+    """The upper bound from `one`, after taking the rounding out of its weights if need be."""
+    upper = _upper_bound(Y, row, V, one)
+    for _ in range(3):
+        if upper <= accept:
+            break
+        for i in range(one.basis.size):
+            change = 0.0
+            for k in range(one.basis.size):
+                change += inverse[k, i] * one.residual[k]
+            one.weights[i] += change
+        upper = _upper_bound(Y, row, V, one)
+    return upper if upper < np.inf else np.inf
+
+
+@leaf
+def _leave(
+    Y: Floats,
+    program: Program,
+    limits: tuple[float, float],
+    t: Tableau,
+    at: Lanes,
+    lane: int,
+    one: Single,
+    out: Bounds,
+) -> None:
+    row, order = at.rows[lane], one.basis.size
+    at.rows[lane], out.lower[row], out.upper[row] = -1, at.notes[_LOWER, lane], np.inf
+    if out.lower[row] > limits[1] and not len(out.bases):
+        return
+    for i in range(order):
+        one.basis[i], one.weights[i] = int(t.basis[i, lane]), t.x[i, lane]
+    out.upper[row] = _refine(Y, row, program.vertices, t.inverse[:, :, lane], limits[0], one)
+    for k in range(order if len(out.bases) else 0):
+        out.bases[row, k], out.weights[row, k] = one.basis[k], one.weights[k]
+        if k < order - 1:
+            out.directions[row, k] = at.direction[k, lane]
+        for i in range(order if len(out.inverses) else 0):
+            out.inverses[row, k, i] = t.inverse[k, i, lane]
 
 
 @OverPoints
 def bound_levels(
     start: int, stop: int, Y: Floats, program: Program, accept: float, reject: float, out: Bounds
 ) -> None:
-    """Tighten each row's bounds until upper <= accept, lower > reject, or no pivot helps."""
-    like = program.columns
+    """Tighten each row's bounds until upper <= accept, lower > reject, or no pivot helps.
+
+    An item is a `BUNCH` of rows.
+    """
+    like = program.table
     _, order, size = program.inverses.shape
-    basis, inverse = np.zeros(order, np.int64), vector_buffer(like, order * size)
-    square = inverse.reshape(order, size)
-    x, signs, u = vector_buffer(like, size), vector_buffer(like, size), vector_buffer(like, size)
-    w, best_w = vector_buffer(like, size), vector_buffer(like, size)
-    steps, prices = vector_buffer(like, size), vector_buffer(like, like.shape[1])
-    work = (basis, square, x, signs, u, w, best_w, steps, prices)
-    weights, residual = np.zeros(order), np.zeros((1, Y.shape[1]))
-    for row in range(start, stop):
-        _restart(Y, row, program, basis, square)
-        best_w.fill(0)
-        lower, out.pivots[row] = _descend(Y, row, program, accept, reject, work)
-        upper = np.inf
-        for i in range(order):
-            weights[i] = x[i]
-        for refinement in range(4 if lower <= reject or len(out.bases) else 0):
-            upper, rest = _upper_bound(Y, row, program.vertices, basis, weights, residual)
-            if upper <= accept or refinement == 3:
-                break
-            _solve(square, residual, 0, rest, u)
-            for i in range(order):
-                weights[i] += u[i]
-        out.lower[row], out.upper[row] = lower, upper if upper < np.inf else np.inf
-        if len(out.bases):
-            for i in range(order):
-                out.bases[row, i], out.weights[row, i] = basis[i], weights[i]
-            for i in range(order - 1):
-                out.directions[row, i] = best_w[i]
-        if len(out.inverses):
-            for at in range(0, inverse.size, lanes(inverse)):
-                store(out.inverses, row * inverse.size + at, load(inverse, at))
+    width = lanes(like)
+    inverse = lane_buffer(like, order * order).reshape(order, order, width)
+    p = lane_buffer(like, 9 * order).reshape(9, order, width)
+    t = Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6])
+    at = Lanes(np.full(width, -1), p[7], p[8], lane_buffer(like, 4))
+    residual = np.zeros(Y.shape[1] + 1)
+    one = Single(np.zeros(order, np.int64), vector_buffer(like, size), np.zeros(order), residual)
+    _solve_all(
+        start * BUNCH, min(stop * BUNCH, len(Y)), Y, program, (accept, reject), t, at, one, out
+    )
 
 
-@kernel
-def extremes(columns: Floats, directions: Floats) -> Ints:
-    """The lowest and the highest vertex along each direction."""
-    prices = vector_buffer(columns, columns.shape[1])
-    found = np.zeros(2 * len(directions), np.int64)
-    for i in range(len(directions)):
-        low, high = price(columns, directions[i], prices)
-        found[2 * i], found[2 * i + 1] = position(prices, low), position(prices, high)
-    return found
+@leaf
+def _solve_all(
+    row: int,
+    stop: int,
+    Y: Floats,
+    program: Program,
+    limits: tuple[float, float],
+    t: Tableau,
+    at: Lanes,
+    one: Single,
+    out: Bounds,
+) -> None:
+    """Keep every lane busy: as one point is settled, the next takes its place."""
+    accept, order = limits[0], one.basis.size
+    while True:
+        busy = 0
+        for lane in range(lanes(t.x)):
+            if at.rows[lane] >= 0:
+                moved = at.notes[_MOVED, lane] > 0
+                out.pivots[at.rows[lane]] += moved
+                going = moved and at.notes[_NEGATIVE, lane] > max(accept, 0.0)
+                if not going or out.pivots[at.rows[lane]] > 100 + 30 * order:
+                    _leave(Y, program, limits, t, at, lane, one, out)
+            while at.rows[lane] < 0 and row < stop:
+                cell, negative = _start(Y, row, program, one)
+                out.lower[row], out.upper[row] = 0.0, np.inf
+                if negative <= accept and not len(out.bases):
+                    for i in range(order):
+                        one.basis[i], one.weights[i] = program.bases[cell, i], one.x[i]
+                    inverse = program.inverses[cell]
+                    out.upper[row] = _refine(Y, row, program.vertices, inverse, accept, one)
+                else:
+                    _enter(Y, row, program, cell, one, t, at, lane)
+                row += 1
+            busy += at.rows[lane] >= 0
+        if not busy:
+            return
+        _pivot(program, limits[1], t, at)
