@@ -49,7 +49,10 @@ twice, so it is small, pickles, and gives results that do not depend on where th
 
 
 def merge(earlier: Sequence[Shortlist], later: Sequence[Shortlist]) -> Sequence[Shortlist]:
-    return [a + b for a, b in zip(earlier, later, strict=True)] if earlier else later
+    """The shortlists of two runs of rows as one. A run of no rows has none."""
+    if not (earlier and later):
+        return earlier or later
+    return [a + b for a, b in zip(earlier, later, strict=True)]
 
 
 class Points(ABC):

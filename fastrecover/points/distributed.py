@@ -1,0 +1,130 @@
+"""Points in a Dask array. Workers visit their own blocks, on whichever scheduler is active."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.array as da
+import numpy as np
+
+from fastrecover import parallel
+from fastrecover.points.array import ArrayPoints
+from fastrecover.points.source import OPEN, Codes, Points, Shortlist, Visitor, merge
+from fastrecover.validation import as_floats, check_dtype, check_shape, float_type
+from fastrecover_kernels.jit import Floats, Ints
+
+_FAN_IN = 8
+
+
+class DaskPoints(Points):
+    """Codes are a Dask array with the same row chunks. Only shortlists and taken rows come back."""
+
+    def __init__(self, array: Any, name: str = "X") -> None:
+        check_dtype(array.dtype, name)
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        check_shape(array.shape, name)
+        self.array, self.name = array.rechunk({1: -1}), name
+        self.n, self.m = array.shape
+        self.dtype = float_type(array.dtype)
+        self._sizes = self.array.chunks[0]
+        self._starts = np.cumsum([0, *self._sizes]).tolist()
+        self._blocks = self.array.to_delayed().ravel().tolist()
+
+    def take(self, rows: Ints) -> Floats:
+        def fetch(b: int, local: Ints) -> Any:
+            return dask.delayed(_take)(self._blocks[b], self.name, self._starts[b], local)
+
+        return as_floats(
+            self._gather(rows, fetch, np.empty((len(rows), self.m), self.dtype)), self.name
+        )
+
+    def get(self, codes: Codes, rows: Ints) -> Ints:
+        blocks = codes.to_delayed()
+        return self._gather(rows, lambda b, local: blocks[b][local], np.empty(len(rows), np.int32))
+
+    def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
+        blocks = self._code_blocks(codes)
+        for b, at in self._by_block(rows):
+            blocks[b] = dask.delayed(_put)(blocks[b], rows[at] - self._starts[b], values[at])
+        return self._assemble(blocks, np.dtype(np.int32))
+
+    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[Shortlist]]:
+        task, packed = dask.delayed(_scan, nout=2), _pack(visit)
+        inputs = zip(self._blocks, self._starts, self._code_blocks(codes), strict=False)
+        results = [task(packed, block, self.name, start, old) for block, start, old in inputs]
+        lists = [result[1] for result in results]
+        while len(lists) > 1:
+            groups = [lists[i : i + _FAN_IN] for i in range(0, len(lists), _FAN_IN)]
+            lists = [dask.delayed(reduce)(merge, group) for group in groups]
+        codes = self._assemble([result[0] for result in results], np.dtype(np.int32))
+        codes, merged = dask.persist(codes, lists[0])
+        self.passes += 1
+        return codes, merged.compute()
+
+    def map(self, function: Callable[[Floats], Any], dtype: np.dtype[Any]) -> Any:
+        task, packed = dask.delayed(_map), _pack(function)
+        inputs = zip(self._blocks, self._starts, strict=False)
+        return self._assemble([task(packed, b, self.name, at, dtype) for b, at in inputs], dtype)
+
+    def _code_blocks(self, codes: Codes | None) -> list[Any]:
+        if codes is None:
+            codes = da.full(self.n, OPEN, chunks=(self._sizes,), dtype=np.int32)
+        return list(codes.to_delayed())
+
+    def _assemble(self, blocks: Sequence[Any], dtype: np.dtype[Any]) -> Any:
+        name = f"fastrecover-{dask.base.tokenize([block.key for block in blocks])}"
+        layer = {(name, b): block.key for b, block in enumerate(blocks)}
+        graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, layer, blocks)
+        return da.Array(graph, name, (self._sizes,), dtype)
+
+    def _by_block(self, rows: Ints) -> Iterator[tuple[int, Ints]]:
+        """Each block that holds some of `rows`, with their places in `rows`."""
+        order = rows.argsort()
+        for b, at in enumerate(np.split(order, rows[order].searchsorted(self._starts[1:-1]))):
+            if len(at):
+                yield b, at
+
+    def _gather(self, rows: Ints, fetch: Callable[[int, Ints], Any], out: Any) -> Any:
+        wanted = dict(self._by_block(rows))
+        parts = dask.compute(*(fetch(b, rows[at] - self._starts[b]) for b, at in wanted.items()))
+        for at, part in zip(wanted.values(), parts, strict=True):
+            out[at] = part
+        return out
+
+
+def _pack(function: Any) -> Any:
+    """As bytes, Dask neither searches a function for collections nor sees later changes to it."""
+    return dask.delayed(cloudpickle.dumps(function, protocol=4))
+
+
+@lru_cache(maxsize=1)
+def _unpack(packed: bytes) -> Any:
+    return pickle.loads(packed)
+
+
+# Dask gives each task a core, and may run it twice: so one thread each, and no input is changed.
+
+
+def _take(block: Any, name: str, start: int, rows: Ints) -> Floats:
+    with parallel.limit(1):
+        return ArrayPoints(block, name, start).take(rows)
+
+
+def _put(codes: Ints, rows: Ints, values: Ints) -> Ints:
+    codes = np.array(codes)
+    codes[rows] = values
+    return codes
+
+
+def _scan(visit: bytes, block: Any, name: str, start: int, codes: Ints) -> Any:
+    with parallel.limit(1):
+        return ArrayPoints(block, name, start).scan(_unpack(visit), np.array(codes))
+
+
+def _map(function: bytes, block: Any, name: str, start: int, dtype: np.dtype[Any]) -> Any:
+    with parallel.limit(1):
+        return ArrayPoints(block, name, start).map(_unpack(function), dtype)
