@@ -10,7 +10,7 @@ from fastrecover.assumptions.twins import TwinCover
 from fastrecover.geometry.box_tree import box_tree
 from fastrecover.geometry.frame import stack
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.screen import group, screen
+from fastrecover_kernels.triage import group, triage
 
 _HELD_BACK = 0.7  # With `hold_back`, the share of gamma by which a cluster's bounds are widened.
 
@@ -40,7 +40,7 @@ class HullCover:
         cost = 10 + self.charts.axes[0].size / 8
         limits = self.inner, self.outer, self.labels
         parallel.run(
-            screen, len(block), cost, block, self.tree, self.charts, *limits, codes, likeliest
+            triage, len(block), cost, block, self.tree, self.charts, *limits, codes, likeliest
         )
         order, ends = group(likeliest, len(self.regions))
         for c in np.flatnonzero(np.diff(ends)).tolist():

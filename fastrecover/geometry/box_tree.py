@@ -4,8 +4,8 @@ import numpy as np
 
 from fastrecover_kernels.frame import WIDTH
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.screen import BoxTree
 from fastrecover_kernels.simd import aligned_zeros
+from fastrecover_kernels.triage import BoxTree
 
 
 def box_tree(low: Floats, high: Floats) -> BoxTree:

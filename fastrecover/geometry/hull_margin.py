@@ -13,7 +13,7 @@ from fastrecover.points import ArrayPoints
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover.validation import as_n_jobs, encode_labels
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.screen import group
+from fastrecover_kernels.triage import group
 
 _CHUNK_VALUES = 2**20
 _FIRST_VERTICES = 512
