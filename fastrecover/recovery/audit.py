@@ -47,6 +47,13 @@ def passing_draws(population: int, allowed: int, risks: Sequence[float]) -> list
     return ends[1:]
 
 
+def spread(risk: float, errors: float) -> list[float]:
+    """Share out a risk over passes with 0, 1, 2, ... errors, when about this many are expected."""
+    scale = min(errors, 16)
+    weights = np.exp(-np.arange(math.ceil(5 * scale)) / scale)
+    return (risk * weights / weights.sum()).tolist()
+
+
 def draw_unanswered(n: int, answered: Ints, count: int, rng: np.random.Generator) -> Ints:
     """`count` distinct rows outside `answered`, uniformly and in random order."""
     ranks = rng.choice(n - len(answered), count, replace=False)
@@ -77,13 +84,14 @@ class Audit(Stage):
         rows = draw_unanswered(points.n, answers.since(0)[0], self._ends[-1], rng)
         self._rows: list[int] = rows.tolist()
         self._guesses: list[int] = points.get(codes, rows).tolist()
-        self.drawn = self.errors = 0
+        self.drawn = self.errors = self.unknown = 0
         self.done = self.passed = not self._certain
 
     def hear(self, row: int, code: int) -> None:
         while not self.done and self._rows[self.drawn] in self.answers:
             answer = self.answers.code_of[self._rows[self.drawn]]
             self.errors += answer == OPEN or answer != self._guesses[self.drawn]
+            self.unknown += answer == OPEN
             self.drawn += 1
             self.passed = self.drawn == self._certain or (
                 self.errors < len(self._ends) and self.drawn >= self._ends[self.errors]

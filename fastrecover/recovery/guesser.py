@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrecover.points import OPEN, Codes, Shortlist
+from fastrecover.assumptions.closure import MarginAssumption
+from fastrecover.assumptions.metric import MetricMargin
+from fastrecover.points import OPEN, ArrayPoints, Codes, Points, Shortlist
 from fastrecover.recovery.guessing.committee import TREES, Committee
 from fastrecover.recovery.guessing.voters import Borrowed, Forest, Voter
 from fastrecover.recovery.strategy import Job
@@ -15,6 +17,16 @@ from fastrecover_kernels.rows import lots
 
 _WHOLE, _SAMPLE = 12_000, 4096  # A pool has all the rows up to the first, else about the second.
 _POOL_VALUES, _FOREST_VALUES, _FOREST_ROWS = 2**23, 2**24, 2**15
+_MARKS = 64
+
+
+def features(job: Job, family: MarginAssumption | None) -> Points:
+    """What to guess from: the points, or for a matrix of distances, those to a few random rows."""
+    if not (isinstance(family, MetricMargin) and family.metrics.precomputed):
+        return job.points
+    points, metric = job.points, family.metrics.distinct[0]
+    marks = np.random.default_rng(job.seed).choice(points.n, min(points.n, _MARKS), replace=False)
+    return ArrayPoints(metric.between(points.take(marks), points.take(np.arange(points.n))).T)
 
 
 def pool_limit(job: Job) -> int:
@@ -22,13 +34,20 @@ def pool_limit(job: Job) -> int:
     return max(128, min(_WHOLE, _POOL_VALUES // job.points.m))
 
 
-def choose_pool(job: Job, answered: Ints, extra: Ints, rng: np.random.Generator) -> Ints:
-    """Ascending rows for a committee: these, and a random sample."""
+def room_for_answers(job: Job, k: int) -> int:
+    """The most answers that a committee is given beside a sample of the rows."""
+    return min(pool_limit(job), _SAMPLE + 3 * k)
+
+
+def choose_pool(job: Job, rows: Ints, codes: Ints, extra: Ints, rng: np.random.Generator) -> Ints:
+    """Ascending rows for a committee: a sample, the `extra` ones, and answers of every class."""
     n, limit = job.points.n, pool_limit(job)
     if n <= limit:
         return np.arange(n)
-    size = min(limit, max(_SAMPLE, 8 * len(answered)))
-    return np.unique(np.concatenate([answered, extra[:limit], rng.choice(n, size, replace=False)]))
+    firsts = rows[np.unique(codes, return_index=True)[1]]
+    latest = rows[-room_for_answers(job, len(firsts)) :]
+    sample = rng.choice(n, min(limit, max(_SAMPLE, 16 * len(rows))), replace=False)
+    return np.unique(np.concatenate([firsts, latest, extra[:limit], sample]))
 
 
 def borrow(
@@ -81,9 +100,9 @@ class Guess:
 def guess_open(job: Job, answered_rows: Ints, answered_codes: Ints, codes: Codes) -> Codes:
     """`codes` with a guess in every open row, perhaps in place."""
     points, rng = job.points, np.random.default_rng([job.seed, len(answered_rows)])
-    if len(answered_rows) > pool_limit(job):
+    if len(answered_rows) > room_for_answers(job, 0):
         return points.scan(Guess(forest_voter(job, answered_rows, answered_codes, rng)), codes)[0]
-    rows = choose_pool(job, answered_rows, answered_rows[:0], rng)
+    rows = choose_pool(job, answered_rows, answered_codes, answered_rows[:0], rng)
     committee, known = Committee(points.take(rows), rng), np.searchsorted(rows, answered_rows)
     committee.replay(known, answered_codes)
     before = points.get(codes, rows)

@@ -11,11 +11,11 @@ from fastrecover.assumptions.pool import Contradiction
 from fastrecover.points import OPEN, ArrayPoints, Codes
 from fastrecover.recovery.answers import Answers
 from fastrecover.recovery.prover import Prover
-from fastrecover.recovery.stage import Listed, Stage
+from fastrecover.recovery.stage import Listed, Stage, find
 from fastrecover.recovery.strategy import Job, Outcome
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.jit import Ints
 
-_HIGHEST, _LOWEST = 0.5, 0.004
+_HIGHEST, _LOWEST = 1.0, 0.004
 _DISPUTES = 8
 
 
@@ -27,13 +27,13 @@ class Ladder(Stage):
     """
 
     def __init__(
-        self, job: Job, family: MarginAssumption, pool: Ints, X: Floats, guess: Codes, purse: int
+        self, job: Job, family: MarginAssumption, pool: Ints, guess: Codes, purse: int
     ) -> None:
         super().__init__(job.answers)
         self._job, self._family, self._guess = job, family, guess
         self._pool, self._purse = pool, purse
-        self._pooled = replace(job, points=ArrayPoints(X), answers=Answers())
-        self._read = 0
+        self._pooled = replace(job, points=ArrayPoints(job.points.take(pool)), answers=Answers())
+        self._read, self._start = 0, len(job.answers)
         self._best: Prover | None = None  # The lowest that has covered the pool.
         self._prover: Prover | None = None
         self._outcome: Outcome | None = None
@@ -51,6 +51,11 @@ class Ladder(Stage):
     def rows(self) -> Iterable[int]:
         return self._round.rows()
 
+    def surprised(self) -> bool:
+        """Whether one of its answers went against the guess."""
+        rows, codes = self.answers.since(self._start)
+        return bool(((self._job.points.get(self._guess, rows) != codes) & (codes != OPEN)).any())
+
     def _advance(self) -> None:
         while self._round.done and not self.done:
             self._share()
@@ -67,9 +72,8 @@ class Ladder(Stage):
         """Pass the answers on to the pool's own run, where rows are positions."""
         rows, codes = self.answers.since(self._read)
         self._read += len(rows)
-        positions = np.searchsorted(self._pool, rows).clip(max=len(self._pool) - 1)
-        for position, row, code in zip(positions.tolist(), rows, codes, strict=True):
-            if self._pool[position] == row:
+        for position, code in zip(find(self._pool, rows).tolist(), codes.tolist(), strict=True):
+            if position >= 0:
                 label = None if code == OPEN else self.answers.classes[code]
                 self._pooled.answers.add(position, label)
 
@@ -85,8 +89,8 @@ class Ladder(Stage):
             self._begin(self._pooled, float(f"{gamma:.2g}"))
 
     def _begin(self, job: Job, gamma: float) -> None:
-        self._gamma, self._whole, self.assume = gamma, job is self._job, self._family.at(gamma)
-        self._prover = Prover(job, self.assume)
+        self._gamma, self._whole = gamma, job is self._job
+        self._prover = Prover(job, self._family.at(gamma))
         self._yields: deque[float] = deque(maxlen=3)
         self._before = (0, 0)
 
@@ -134,7 +138,8 @@ class Ladder(Stage):
             rows = self._job.rng(1).permutation(differing)[: len(self.answers) + _DISPUTES].tolist()
             if disputed := [row for row in rows if row not in self.answers][:_DISPUTES]:
                 return disputed
-        return self._stop(self._outcome)
+        promise = f"The labels are exact if {prover.assume!r} holds."
+        return self._stop(replace(self._outcome, promise=promise))
 
     def _stop(self, proof: Outcome | None) -> list[int]:
         self.proof, self.done = proof, True

@@ -1,6 +1,7 @@
 """Asking about the rows of a pool that teach the guesser most, until answers stop surprising."""
 
 from collections.abc import Iterable
+from enum import Enum, auto
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -8,28 +9,36 @@ import numpy as np
 from fastrecover.points import OPEN
 from fastrecover.recovery.guesser import borrow
 from fastrecover.recovery.guessing.committee import Committee
+from fastrecover.recovery.guessing.strays import Outlyingness
 from fastrecover.recovery.guessing.voters import Voter
-from fastrecover.recovery.stage import Stage
+from fastrecover.recovery.stage import Stage, find
 from fastrecover.recovery.strategy import Job
 from fastrecover_kernels.jit import Floats, Ints
 
-UNSURE, CUT_OFF, UNCOVERED = range(3)
-"""The kinds of question: where the guess is least sure, behind the widest gap, and far from every
-answer. The last two find the clusters that have no answer yet."""
-
 _SPARE = 1024  # Rows ranked in each round, to fill large batches.
-_PATIENT = 200  # Answers up to which it tries for no error at all, and not just few enough.
+
+
+class Kind(Enum):
+    """Why a row is worth a question. All but the first look for clusters that have no answer."""
+
+    UNSURE = auto()
+    CUT_OFF = auto()  # It lies behind the widest gap.
+    UNCOVERED = auto()  # It is far from every answer.
+    DETACHED = auto()  # It sticks out of the ellipsoid of its guessed class.
 
 
 class Learner(Stage):
-    """Active learning on a pool.
+    """Active learning on a pool of ascending rows. Each kind of question goes on until a streak
+    of its answers has been as guessed.
 
     Attributes
     ----------
     guess
         The code of each pool row.
+    settled
+        Whether it was done before its limit.
     quiet
-        Whether it stopped because errors ran out, and not because few enough were left.
+        Whether errors seem to have run out, and not just to be few enough.
     """
 
     def __init__(self, job: Job, pool: Ints, rng: np.random.Generator) -> None:
@@ -37,6 +46,7 @@ class Learner(Stage):
         self.job, self.pool, self._rng = job, pool, rng
         self.committee = Committee(job.points.take(pool), rng)
         self._asked = np.zeros(len(pool), np.bool_)
+        self._blind = np.full(len(pool), np.inf, np.float32)  # To the nearest "don't know".
         self._read = 0
 
     def start(self, allowed: float, quota: int, limit: int) -> None:
@@ -45,33 +55,37 @@ class Learner(Stage):
         self._allowed, self._quota, self._limit = allowed, quota, limit
         rows, codes = self.answers.since(self._read)
         self._read += len(rows)
-        positions = np.searchsorted(self.pool, rows).clip(max=len(self.pool) - 1)
-        inside = self.pool[positions] == rows
-        self._asked[positions[inside]] = True
-        self.committee.replay(positions[inside & (codes != OPEN)], codes[inside & (codes != OPEN)])
+        positions = self.find(rows)
+        positions, codes = positions[positions >= 0], codes[positions >= 0]
+        for position, code in zip(positions.tolist(), codes.tolist(), strict=True):
+            self._mark(position, code)
+        self.committee.replay(positions[codes != OPEN], codes[codes != OPEN])
         self._k = len(self.answers.classes)
-        self._streaks = [0, 0, 0]
-        self._kinds: dict[int, int] = {}  # Of the best rows of each round since the last surprise.
+        self._streaks = dict.fromkeys(Kind, 0)
+        self._kinds: dict[int, Kind] = {}  # Of the best rows of each round since a surprise.
         self._misses: list[bool] = []
         self._plan()
 
+    def find(self, rows: Ints) -> Ints:
+        """Each row's position in the pool, or -1."""
+        return find(self.pool, rows)
+
     def hear(self, row: int, code: int) -> None:
-        position = min(int(np.searchsorted(self.pool, row)), len(self.pool) - 1)
         self._read += 1
-        if self.pool[position] != row:
+        position = int(self.find(np.array([row]))[0])
+        if position < 0:
             return
-        self._asked[position] = True
-        kind = self._kinds.get(position)
-        missed = code != OPEN and code != self.guess[position]
-        self._misses.append(bool(missed))
+        self._mark(position, code)
         if code != OPEN:
             self.committee.hear(position, code)
+        kind, missed = self._kinds.get(position), bool(code != self.guess[position])
+        self._misses.append(missed)
         if code >= self._k:
-            self._k, self._streaks, self._kinds = code + 1, [0, 0, 0], {}
+            self._k, self._streaks, self._kinds = code + 1, dict.fromkeys(Kind, 0), {}
         elif missed:
-            self._streaks[UNSURE] = self._streaks[kind or UNSURE] = 0
-            self._kinds = {at: other for at, other in self._kinds.items() if other != UNSURE}
-        elif kind is not None:
+            self._streaks[Kind.UNSURE] = self._streaks[kind or Kind.UNSURE] = 0
+            self._kinds = {at: why for at, why in self._kinds.items() if why is not Kind.UNSURE}
+        elif kind:
             self._streaks[kind] += 1
         self._due -= 1
         if not self._due:
@@ -80,53 +94,72 @@ class Learner(Stage):
     def rows(self) -> Iterable[int]:
         return self._ranked
 
-    def voter(self, warn: bool = True) -> Voter:
+    def voter(self) -> Voter:
         """The guess for any row."""
-        own, answers = self.committee.voter(self._vote.codes), self.committee.answers
-        known = answers != OPEN
-        return borrow(self.job, self.committee.X[known], answers[known], own, self._rng, warn)
+        return self._borrowed or self.committee.voter(self.guess)
+
+    def _mark(self, position: int, code: int) -> None:
+        self._asked[position] = True
+        if code == OPEN:
+            np.minimum(self._blind, self.committee.squares(position), out=self._blind)
 
     def _plan(self) -> None:
-        self.guess, sure = self._vote = self.committee.vote()
-        if self.job.classifier is not None:
-            self.guess, sure = self.voter(warn=False)(self.committee.X)
-            self.guess = np.where(self.committee.answers == OPEN, self.guess, self._vote.codes)
-        left, kinds = np.flatnonzero(~self._asked), self._open_kinds()
-        self.done = not (kinds and len(left)) or len(self.answers) >= self._limit
-        if self.done:
-            return
-        size = 2 + len(self.answers) // 24
+        left = np.flatnonzero(~self._asked)
+        size = 2 + max(len(self._misses), (len(self.pool) - len(left)) // 4) // 24
+        kinds = self._open_kinds() if len(left) else []
+        self.done = len(self.answers) >= self._limit
+        sure = self._vote(warn=self.done or not kinds)
         lists = {kind: self._rank(kind, left, sure, size) for kind in kinds}
+        if len(left) and not kinds and self._streaks[Kind.DETACHED] < 6:
+            detached = Outlyingness(self.committee.X, self.guess).detached()
+            lists[Kind.DETACHED] = [at for at in detached if not self._asked[at]]
         for kind, positions in lists.items():
             self._kinds.update(dict.fromkeys(positions[: max(32, size)], kind))
         ranked = dict.fromkeys(chain.from_iterable(zip_longest(*lists.values())))
         self._ranked = self.pool[[at for at in ranked if at is not None]].tolist()
-        self._due = min(max(size, len(kinds)), len(self._ranked))
+        self._due = min(max(size, len(lists)), len(self._ranked))
+        self.settled = not self._ranked
+        self.done |= self.settled
 
-    def _open_kinds(self) -> list[int]:
+    def _vote(self, warn: bool) -> Floats:
+        """Renew the guess, and return how sure it is."""
+        committee, self._borrowed = self.committee, None
+        self.guess, sure = committee.vote()
+        if self.job.classifier is not None:
+            known, own = committee.answers != OPEN, committee.voter(self.guess)
+            codes = committee.answers[known]
+            self._borrowed = borrow(self.job, committee.X[known], codes, own, self._rng, warn)
+            self.guess, sure = self._borrowed(committee.X)
+            self.guess[known] = codes
+        # The audit counts "don't know" as an error, so such a region has to be asked about.
+        return np.where(self._blind < committee.distance, np.minimum(sure, 0), sure)
+
+    def _open_kinds(self) -> list[Kind]:
         """The kinds of question that may still surprise."""
-        asked = len(self.answers)
-        # An error that is left costs the audit about 750 / allowed questions.
-        patience = max(min(64, 24 + 750 / max(1, self._allowed)), len(self._misses) / 8)
-        self.quiet = self._streaks[UNSURE] >= patience
-        window = max(48, asked // 4)
-        # Errors thin out as the least sure rows go: about twice the latest are still to come.
-        left = 2 * (1 + sum(self._misses[-window:])) * window / max(1, len(self._misses[-window:]))
-        few = asked >= _PATIENT and len(self._misses) >= 48 and left <= 0.2 * self._allowed
+        asked, allowed, misses = len(self.answers), max(1.0, self._allowed), self._misses
+        # An error that is left costs the audit about 1000 / allowed questions.
+        patience = max(min(64, 24 + 750 / allowed), len(misses) / 8)
+        self.quiet = self._streaks[Kind.UNSURE] >= patience
+        window = max(48, min(asked // 4, len(misses)))
+        latest = 1 + sum(misses[-window:])
+        # Errors thin out as the least sure rows go, and about twice the latest are still to come.
+        few = 2 * latest <= allowed * (0.5 if 2000 * latest < allowed * window else 0.2)
+        # While questions are cheap beside the audit, it tries for no error at all.
+        few &= asked >= 200 + 8 * self._k and len(misses) >= 48
         wanted = {
-            UNSURE: asked < self._quota or not (self.quiet or few),
-            CUT_OFF: self._streaks[CUT_OFF] < 8,
-            UNCOVERED: self._streaks[UNCOVERED] < 6 + self._k // 2,
+            Kind.UNSURE: asked < self._quota or not (self.quiet or few),
+            Kind.CUT_OFF: self._streaks[Kind.CUT_OFF] < 8,
+            Kind.UNCOVERED: self._streaks[Kind.UNCOVERED] < 6 + min(self._k // 2, 64),
         }
         return [kind for kind, more in wanted.items() if more]
 
-    def _rank(self, kind: int, left: Ints, sure: Floats, size: int) -> list[int]:
-        committee = self.committee
-        if kind == CUT_OFF:  # Rows behind the same gap share its width, and one stands for all.
-            return left[np.unique(-committee.gap[left], return_index=True)[1][:64]].tolist()
-        distance, noise = committee.distance[left], self._rng.exponential(size=len(left))
-        if kind == UNCOVERED:  # A draw without replacement, with chances as the squared distance.
-            return left[_least(-distance / noise, 64 + size)].tolist()
+    def _rank(self, kind: Kind, left: Ints, sure: Floats, size: int) -> list[int]:
+        if kind is Kind.CUT_OFF:  # Rows behind one gap share its width, and one stands for all.
+            firsts = np.unique(-self.committee.gap[left], return_index=True)[1]
+            return left[firsts[: 64 + size]].tolist()
+        noise = self._rng.exponential(size=len(left))
+        if kind is Kind.UNCOVERED:  # Draws without replacement, weighted by squared distance.
+            return left[_least(-self.committee.distance[left] / noise, 64 + size)].tolist()
         # A little noise spreads a round out along the borders, and breaks ties.
         return left[_least(sure[left] + 0.02 * noise, max(_SPARE, size))].tolist()
 

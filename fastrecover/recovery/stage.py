@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
+import numpy as np
+
 from fastrecover.recovery.answers import Answers
+from fastrecover_kernels.jit import Ints
 
 
 class Stage(ABC):
@@ -48,3 +51,9 @@ class Listed(Stage):
         while self._next < self._need and self._rows[self._next] in self.answers:
             self._next += 1
         self.done = self._next == self._need
+
+
+def find(ascending: Ints, rows: Ints) -> Ints:
+    """Each row's position among some ascending ones, or -1."""
+    positions = np.searchsorted(ascending, rows) % len(ascending)
+    return np.where(ascending[positions] == rows, positions, -1)

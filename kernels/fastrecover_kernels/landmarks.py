@@ -1,8 +1,8 @@
-"""Rows against a few landmarks, in float32. `marks` is m x a, with a a whole number of vectors."""
+"""Rows against a few landmarks. `marks` is float32 and m x a, with a a whole number of vectors."""
 
 import numpy as np
 
-from fastrecover_kernels.jit import Floats, OverPoints, leaf
+from fastrecover_kernels.jit import Floats, Ints, OverPoints, leaf
 from fastrecover_kernels.simd import lanes, load, smaller, smallest, splat, store, total
 
 LARGEST = 1e15
@@ -48,3 +48,19 @@ def kernel_sums(
             for first in range(0, size, lanes(marks)):
                 score = score + load(weights, code * size + first) * load(affinity, first)
             out[code, i] = total(score)
+
+
+@OverPoints
+def class_radius(
+    start: int, stop: int, X: Floats, codes: Ints, centres: Floats, axes: Floats, out: Floats
+) -> None:
+    """The squared length of axes[c] @ (row - centres[c]), for lower triangular axes and code c."""
+    offset = np.empty(X.shape[1])
+    for i in range(start, stop):
+        code, square = codes[i], 0.0
+        for a in range(len(offset)):
+            offset[a], along = X[i, a] - centres[code, a], 0.0
+            for j in range(a + 1):
+                along += axes[code, a, j] * offset[j]
+            square += along * along
+        out[i] = square if square < LARGEST else LARGEST

@@ -1,4 +1,4 @@
-"""Four guessers on a pool of rows, each with a say that its record so far has earned.
+"""Several guessers on a pool of rows, each with a say that its record so far has earned.
 
 Extra trees ignore units and idle columns. Single linkage follows any shape that has a gap around
 it. The nearest answer needs one answer a class. Kernel ridge draws smooth, slanted borders.
@@ -15,6 +15,7 @@ from fastrecover_kernels.linkage import link, prim, squares_from
 TREES = 48
 _LINKAGE_COLUMNS = 128  # Wider rows are folded to this many, which keeps distances roughly.
 _PRIOR, _STIFFNESS, _LEAST_SAY = 2.0, 0.05, 0.05
+_RIDGES = (5e-3, 1.0)  # One fits every answer, and the other sees through overlap.
 _RECORD = 2048  # The latest answers on which the guessers are judged.
 
 
@@ -38,11 +39,11 @@ class Committee:
         self._nearest = self.answers.copy()
         self._order, self._steps = np.empty(size, np.int32), np.empty(size, np.float32)
         prim(_fold(self.columns, rng), self._order, self._steps)
-        self._ridge = Ridge(size)
+        self._ridges = [Ridge(size, ridge) for ridge in _RIDGES]
         self._votes: list[Vote] = []
         self._voted_on: set[int] = set()
         self._record: list[list[float]] = []
-        self._say = np.full(4, _PRIOR)
+        self._say = np.full(3 + len(_RIDGES), _PRIOR)
 
     def squares(self, position: int) -> Floats:
         """Scaled squared distances from one position to all."""
@@ -61,7 +62,8 @@ class Committee:
         np.minimum(self._rival, farther, out=self._rival, where=self._nearest != code)
         self._nearest[squares < self.distance] = code
         np.minimum(self.distance, squares, out=self.distance)
-        self._ridge.add(position, code, squares)
+        for ridge in self._ridges:
+            ridge.add(position, code, squares)
 
     def replay(self, positions: Ints, codes: Ints) -> None:
         """Hear earlier answers, with a few votes on the way so that the guessers earn their say."""
@@ -82,7 +84,7 @@ class Committee:
             forest(self.X),
             Vote(linked, _lead(self.gap, far)),
             Vote(self._nearest.copy(), _lead(self.distance, self._rival)),
-            self._ridge.vote(),
+            *(ridge.vote() for ridge in self._ridges),
         ]
         self._voted_on = set(codes.tolist())
         self._reweigh()
@@ -93,10 +95,12 @@ class Committee:
     def voter(self, codes: Ints) -> Voter:
         """Carry a guess for the pool over to any row, at a small cost a row."""
         forest = Forest(self.X, codes, 24, 8, self._rng)
-        if not self._ridge.able:
+        says = self._say[-len(_RIDGES) :]
+        ridge = self._ridges[says.argmax()]
+        if not ridge.able:
             return forest
-        ridge = self._ridge.voter(self.scale, self.columns)
-        return SecondOpinion(forest, ridge, max(0.25, float(self._say[-1] / self._say.sum())))
+        share = max(0.25, float(says.sum() / self._say.sum()))
+        return SecondOpinion(forest, ridge.voter(self.scale, self.columns), share)
 
     def _reweigh(self) -> None:
         """Newton steps of a logistic regression of "right" on the guessers' signed leads."""

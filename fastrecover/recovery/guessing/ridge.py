@@ -5,7 +5,6 @@ import numpy as np
 from fastrecover.recovery.guessing.voters import KernelSum, Scale, Vote, pad
 from fastrecover_kernels.jit import Floats
 
-_RIDGE = 5e-3
 _MOST_ANSWERS, _MOST_CODES = 1024, 128  # Past these it stops learning, and stops voting.
 
 
@@ -15,7 +14,8 @@ class Ridge:
     Products go through `einsum`, whose rounding does not depend on the number of threads.
     """
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, ridge: float) -> None:
+        self._ridge = ridge
         self._positions: list[int] = []
         self._affinity = np.empty((0, size), np.float32)
         self._inverse = np.empty((0, 0))
@@ -34,7 +34,7 @@ class Ridge:
         known, inverse = affinity[self._positions], self._inverse[: count + 1, : count + 1]
         # The inverse of a bordered matrix grows by step stepᵀ / variance.
         step = np.append(-np.einsum("ij,j->i", inverse[:-1, :-1], known), 1)
-        variance = max(_RIDGE, 1 + _RIDGE + np.einsum("i,i", step[:-1], known))
+        variance = max(self._ridge, 1 + self._ridge + np.einsum("i,i", step[:-1], known))
         inverse += np.outer(step, step / variance)
         miss = ((np.arange(len(self._scores)) == code) - self._scores[:, position]) / variance
         self._weights[:, : count + 1] += np.outer(miss, step)
