@@ -37,8 +37,8 @@ class Learner(Stage):
         The code of each pool row.
     settled
         Whether it was done before its limit.
-    quiet
-        Whether errors seem to have run out, and not just to be few enough.
+    clean
+        Whether errors ran out so soon that probably none is left.
     """
 
     def __init__(self, job: Job, pool: Ints, rng: np.random.Generator) -> None:
@@ -136,22 +136,32 @@ class Learner(Stage):
 
     def _open_kinds(self) -> list[Kind]:
         """The kinds of question that may still surprise."""
-        asked, allowed, misses = len(self.answers), max(1.0, self._allowed), self._misses
-        # An error that is left costs the audit about 1000 / allowed questions.
-        patience = max(min(64, 24 + 750 / allowed), len(misses) / 8)
-        self.quiet = self._streaks[Kind.UNSURE] >= patience
-        window = max(48, min(asked // 4, len(misses)))
-        latest = 1 + sum(misses[-window:])
-        # Errors thin out as the least sure rows go, and about twice the latest are still to come.
-        few = 2 * latest <= allowed * (0.5 if 2000 * latest < allowed * window else 0.2)
+        asked, misses = len(self.answers), self._misses
+        # The fewer errors are allowed, the more each one that is left costs the audit.
+        patience = max(min(64, 24 + 600 / max(1, self._allowed)), len(misses) / 8)
+        quiet = self._streaks[Kind.UNSURE] >= patience
         # While questions are cheap beside the audit, it tries for no error at all.
-        few &= asked >= 200 + 8 * self._k and len(misses) >= 48
+        cheap = asked < 200 + 8 * self._k
+        self.clean = quiet and (cheap or sum(misses) <= 2 * self._k)
+        few = not cheap and self._few_errors_left()
         wanted = {
-            Kind.UNSURE: asked < self._quota or not (self.quiet or few),
+            Kind.UNSURE: asked < self._quota or not (quiet or few),
             Kind.CUT_OFF: self._streaks[Kind.CUT_OFF] < 8,
             Kind.UNCOVERED: self._streaks[Kind.UNCOVERED] < 6 + min(self._k // 2, 64),
         }
         return [kind for kind, more in wanted.items() if more]
+
+    def _few_errors_left(self) -> bool:
+        """Errors thin out as the least sure rows go: it extrapolates from the last two windows."""
+        misses = self._misses
+        window = max(48, min(len(self.answers) // 6, len(misses)))
+        latest, before = 1 + sum(misses[-window:]), 1 + sum(misses[-2 * window : -window])
+        decay = min(max(latest / before, 0.35), 0.8)
+        return (
+            len(misses) >= window
+            and latest * decay / (1 - decay) <= 0.2 * self._allowed
+            and latest - 1 <= window * max(0.05, self._allowed / 1500)
+        )
 
     def _rank(self, kind: Kind, left: Ints, sure: Floats, size: int) -> list[int]:
         if kind is Kind.CUT_OFF:  # Rows behind one gap share its width, and one stands for all.

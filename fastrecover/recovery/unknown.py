@@ -175,10 +175,10 @@ class Unknown(Strategy):
         if ladder.proof:
             self._proof, self._codes = ladder.proof, ladder.proof.codes
             self._audit(clean=True)
-        elif (early and not learner.settled) or (learner.quiet and ladder.surprised()):
+        elif (early and not learner.settled) or (learner.clean and ladder.surprised()):
             self._learn()
         else:
-            self._audit(clean=learner.quiet)
+            self._audit(clean=learner.clean)
 
     def _sift(self) -> None:
         self._codes = self._sweep = None
@@ -195,10 +195,11 @@ class Unknown(Strategy):
     def _audit(self, clean: bool) -> None:
         """Stake part of the risk that is left: on no error at all, or spread over a few."""
         points, heard = self.job.points, self._heard
+        stake = self._risk * (0.6 if self._audits else 0.8)
         if clean:
-            risks = [self._risk * (0.6 if self._audits else 0.8)]
+            risks = [stake]
         else:  # The more the answers so far have cost, the longer an audit is worth going on with.
-            risks = spread(0.7 * self._risk, 1 + len(heard) * self._allowed / points.n / 6)
+            risks = spread(stake, 0.3 + len(heard) * self._allowed / points.n / 5)
         self._risk -= sum(risks)
         self._stage = Audit(heard, points, self._codes, self._allowed, risks, self._rng(6))
         self._audits, self._then = self._audits + 1, self._conclude

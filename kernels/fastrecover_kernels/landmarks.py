@@ -33,6 +33,16 @@ def nearest_mark(
         out[i] = smallest(least)
 
 
+@leaf
+def _weigh(affinity: Floats, weights: Floats, out: Floats, i: int) -> None:
+    size = weights.shape[1]
+    for code in range(len(weights)):
+        score = splat(weights, 0)
+        for first in range(0, size, lanes(weights)):
+            score = score + load(weights, code * size + first) * load(affinity, first)
+        out[code, i] = total(score)
+
+
 @OverPoints
 def kernel_sums(
     start: int, stop: int, Z: Floats, marks: Floats, weights: Floats, out: Floats
@@ -43,11 +53,14 @@ def kernel_sums(
     for i in range(start, stop):
         for first in range(0, size, lanes(marks)):
             store(affinity, first, one / (one + _squares(Z[i], marks, first)))
-        for code in range(len(weights)):
-            score = splat(marks, 0)
-            for first in range(0, size, lanes(marks)):
-                score = score + load(weights, code * size + first) * load(affinity, first)
-            out[code, i] = total(score)
+        _weigh(affinity, weights, out, i)
+
+
+@OverPoints
+def weighted_sums(start: int, stop: int, affinity: Floats, weights: Floats, out: Floats) -> None:
+    """`kernel_sums` for rows whose affinity to each mark is known."""
+    for i in range(start, stop):
+        _weigh(affinity[i], weights, out, i)
 
 
 @OverPoints

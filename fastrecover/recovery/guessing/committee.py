@@ -7,12 +7,12 @@ it. The nearest answer needs one answer a class. Kernel ridge draws smooth, slan
 import numpy as np
 
 from fastrecover.points import OPEN
-from fastrecover.recovery.guessing.ridge import Ridge
+from fastrecover.recovery.guessing.ridge import Ridges
 from fastrecover.recovery.guessing.voters import Forest, Scale, SecondOpinion, Vote, Voter
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.linkage import link, prim, squares_from
 
-TREES = 48
+TREES, _TREE_ROWS = 48, 2**18 + 2**17  # A small pool can afford more trees.
 _LINKAGE_COLUMNS = 128  # Wider rows are folded to this many, which keeps distances roughly.
 _PRIOR, _STIFFNESS, _LEAST_SAY = 2.0, 0.05, 0.05
 _RIDGES = (5e-3, 1.0)  # One fits every answer, and the other sees through overlap.
@@ -39,7 +39,7 @@ class Committee:
         self._nearest = self.answers.copy()
         self._order, self._steps = np.empty(size, np.int32), np.empty(size, np.float32)
         prim(_fold(self.columns, rng), self._order, self._steps)
-        self._ridges = [Ridge(size, ridge) for ridge in _RIDGES]
+        self._ridges = Ridges(size, _RIDGES)
         self._votes: list[Vote] = []
         self._voted_on: set[int] = set()
         self._record: list[list[float]] = []
@@ -62,8 +62,7 @@ class Committee:
         np.minimum(self._rival, farther, out=self._rival, where=self._nearest != code)
         self._nearest[squares < self.distance] = code
         np.minimum(self.distance, squares, out=self.distance)
-        for ridge in self._ridges:
-            ridge.add(position, code, squares)
+        self._ridges.add(position, code, squares)
 
     def replay(self, positions: Ints, codes: Ints) -> None:
         """Hear earlier answers, with a few votes on the way so that the guessers earn their say."""
@@ -77,14 +76,15 @@ class Committee:
         """The joint guess from the answers so far, of which there is at least one."""
         known = np.flatnonzero(self.answers != OPEN)
         codes = self.answers[known]
-        forest = Forest(self.X[known], codes, TREES, 12, self._rng)
+        trees = min(max(TREES, _TREE_ROWS // len(self.X)), 192)
+        forest = Forest(self.X[known], codes, trees, trees // 4, self._rng)
         linked, far = Vote.blank(len(self.X))
         link(self._order, self._steps, self.answers, linked, self.gap, far)
         self._votes = [
             forest(self.X),
             Vote(linked, _lead(self.gap, far)),
             Vote(self._nearest.copy(), _lead(self.distance, self._rival)),
-            *(ridge.vote() for ridge in self._ridges),
+            *map(self._ridges.vote, range(len(_RIDGES))),
         ]
         self._voted_on = set(codes.tolist())
         self._reweigh()
@@ -94,13 +94,13 @@ class Committee:
 
     def voter(self, codes: Ints) -> Voter:
         """Carry a guess for the pool over to any row, at a small cost a row."""
-        forest = Forest(self.X, codes, 24, 8, self._rng)
+        forest = Forest(self.X, codes, 24, 6, self._rng)
         says = self._say[-len(_RIDGES) :]
-        ridge = self._ridges[says.argmax()]
-        if not ridge.able:
+        if not self._ridges.able:
             return forest
         share = max(0.25, float(says.sum() / self._say.sum()))
-        return SecondOpinion(forest, ridge.voter(self.scale, self.columns), share)
+        ridge = self._ridges.voter(int(says.argmax()), self.scale, self.columns)
+        return SecondOpinion(forest, ridge, share)
 
     def _reweigh(self) -> None:
         """Newton steps of a logistic regression of "right" on the guessers' signed leads."""

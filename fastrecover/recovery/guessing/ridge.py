@@ -1,26 +1,29 @@
 """Kernel ridge regression of each code's indicator, updated one answer at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from fastrecover import parallel
 from fastrecover.recovery.guessing.voters import KernelSum, Scale, Vote, pad
 from fastrecover_kernels.jit import Floats
+from fastrecover_kernels.landmarks import weighted_sums
 
 _MOST_ANSWERS, _MOST_CODES = 1024, 128  # Past these it stops learning, and stops voting.
 
 
-class Ridge:
-    """Scores on a pool under the kernel 1 / (1 + distance²).
+class Ridges:
+    """One fit for each penalty, under the kernel 1 / (1 + distance²), on a pool.
 
-    Products go through `einsum`, whose rounding does not depend on the number of threads.
+    Products avoid BLAS, whose rounding may depend on the number of threads.
     """
 
-    def __init__(self, size: int, ridge: float) -> None:
-        self._ridge = ridge
+    def __init__(self, size: int, penalties: Sequence[float]) -> None:
+        self._penalties = penalties
         self._positions: list[int] = []
-        self._affinity = np.empty((0, size), np.float32)
-        self._inverse = np.empty((0, 0))
-        self._weights = np.zeros((0, 0))
-        self._scores = np.zeros((0, size), np.float32)
+        self._affinity = np.empty((size, 0), np.float32)
+        self._roots = np.empty((len(penalties), 0, 0))  # Inverses of the Cholesky factors.
+        self._weights = np.empty((len(penalties), 0, 0))
         self.able = True
 
     def add(self, position: int, code: int, squares: Floats) -> None:
@@ -30,32 +33,39 @@ class Ridge:
         if not self.able or count == _MOST_ANSWERS:
             return
         self._reserve(count + 1, code + 1)
-        affinity = self._affinity[count] = 1 / (1 + squares)
-        known, inverse = affinity[self._positions], self._inverse[: count + 1, : count + 1]
-        # The inverse of a bordered matrix grows by step stepᵀ / variance.
-        step = np.append(-np.einsum("ij,j->i", inverse[:-1, :-1], known), 1)
-        variance = max(self._ridge, 1 + self._ridge + np.einsum("i,i", step[:-1], known))
-        inverse += np.outer(step, step / variance)
-        miss = ((np.arange(len(self._scores)) == code) - self._scores[:, position]) / variance
-        self._weights[:, : count + 1] += np.outer(miss, step)
-        shift = np.einsum("i,ij->j", step.astype(np.float32), self._affinity[: count + 1])
-        self._scores += np.outer(miss.astype(np.float32), shift)
+        self._affinity[:, count] = 1 / (1 + squares)
+        known = self._affinity[position, :count].astype(np.float64)
+        for penalty, root, weights in zip(self._penalties, self._roots, self._weights, strict=True):
+            border = np.einsum("ij,j->i", root[:count, :count], known)
+            variance = max(penalty, 1 + penalty - float(np.square(border).sum()))
+            step = np.append(-np.einsum("i,ij->j", border, root[:count, :count]), 1)
+            root[count, : count + 1] = step / np.sqrt(variance)
+            miss = -np.einsum("ij,j->i", weights[:, :count], known)
+            miss[code] += 1
+            weights[:, : count + 1] += np.outer(miss / variance, step)
         self._positions.append(position)
 
     def _reserve(self, answers: int, codes: int) -> None:
-        rows = max(32, len(self._inverse)) if answers > len(self._inverse) else 0
-        columns = max(0, codes - len(self._scores))
-        if rows:
-            self._affinity = np.pad(self._affinity, [(0, rows), (0, 0)])
-            self._inverse = np.pad(self._inverse, (0, rows))
-        if rows or columns:
-            self._weights = np.pad(self._weights, [(0, columns), (0, rows)])
-            self._scores = np.pad(self._scores, [(0, columns), (0, 0)])
+        _, known, room = self._weights.shape
+        more = max(32, room) if answers > room else 0
+        if more:
+            self._affinity = np.pad(self._affinity, [(0, 0), (0, more)])
+            self._roots = np.pad(self._roots, [(0, 0), (0, more), (0, more)])
+        if more or codes > known:
+            self._weights = np.pad(self._weights, [(0, 0), (0, max(0, codes - known)), (0, more)])
 
-    def vote(self) -> Vote:
-        return Vote.of_scores(self._scores) if self.able else Vote.blank(self._scores.shape[1])
+    def vote(self, fit: int) -> Vote:
+        size = len(self._affinity)
+        if not self.able:
+            return Vote.blank(size)
+        weights = self._fit(fit)
+        scores = np.empty((len(weights), size), np.float32)
+        parallel.run(weighted_sums, size, weights.size / 16, self._affinity, weights, scores)
+        return Vote.of_scores(scores)
 
-    def voter(self, scale: Scale, columns: Floats) -> KernelSum:
-        """The same scores for any row, given the pool's scaled columns."""
-        weights = self._weights[:, : len(self._positions)]
-        return KernelSum(scale, pad(columns[:, self._positions], "edge"), pad(weights, "constant"))
+    def voter(self, fit: int, scale: Scale, columns: Floats) -> KernelSum:
+        """The same vote for any row, given the pool's scaled columns."""
+        return KernelSum(scale, pad(columns[:, self._positions], "edge"), self._fit(fit))
+
+    def _fit(self, fit: int) -> Floats:
+        return pad(self._weights[fit, :, : len(self._positions)], "constant")

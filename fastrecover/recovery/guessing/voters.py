@@ -67,11 +67,13 @@ def _in_pieces(voter: Voter, X: Floats, width: int) -> Vote:
 class Forest:
     """Extra trees. A row on which the first `jury` agree is not shown to the rest."""
 
-    def __init__(self, X: Floats, codes: Ints, size: int, jury: int, rng: np.random.Generator):
+    def __init__(
+        self, X: Floats, codes: Ints, size: int, jury: int, rng: np.random.Generator
+    ) -> None:
         (n, m), self._k, self._jury = X.shape, int(codes.max()) + 1, jury
         kinds: list[Any] = [np.uint32, np.float64, np.uint32, np.uint32]
         trees = Trees(*(np.zeros((size, 2 * n), kind) for kind in kinds))
-        tries, seed = max(2, math.isqrt(m)), int(rng.integers(2**62))
+        tries, seed = 2 + 2 * math.isqrt(m - 1), int(rng.integers(2**62))
         columns = np.ascontiguousarray(X.T, np.float64)
         parallel.run(grow, size, 50.0 * n * tries, columns, codes, self._k, tries, seed, trees)
         used = int(trees.left.max()) + 2
