@@ -112,10 +112,14 @@ class Hull:
         return Certificate(level, weights, normal, float((self.vertices @ normal).max()))
 
     def sample(self, n: int, thin: int | None = None, seed: Any = None) -> Floats:
-        """Uniform random points of the hull, by hit-and-run."""
+        """n uniform random points of the hull, by hit-and-run with `thin` steps between them.
+
+        The default leaves them nearly independent. `hit_and_run(hull, n)` draws the same points,
+        and also gives their effective sample size and R-hat.
+        """
         from fastrecover.geometry.sampling import hit_and_run
 
-        return hit_and_run(self, n, thin, seed)
+        return hit_and_run(self, n, thin, seed).points
 
     def _points(self, points: Any, name: str = "points") -> Points:
         source, m = as_points(points, name), self.vertices.shape[1]
