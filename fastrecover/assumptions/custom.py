@@ -111,7 +111,9 @@ class _RuleClosure(Closure):
         if not self.assume.joins(self.pool.X[earlier], point[None])[0]:
             return None
         because = tuple(self.pool.rows[earlier].tolist())
-        return Step(row, because, f"{self.assume!r} joins it to {len(because)} rows of the cluster")
+        return Step(
+            row, because, f"Row {row} joins {len(because)} rows of its cluster by {self.assume!r}."
+        )
 
     def seeded(self, code: int) -> bool:
         return len(self.pool) < _DENSE_POOL
