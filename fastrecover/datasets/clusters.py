@@ -87,7 +87,7 @@ def make_clusters(
     gap, condition = _just_above(gamma), as_number(condition, "condition", 1, _LIMIT)
     if shape not in SHAPES:
         raise ValueError(f"shape must be one of {', '.join(SHAPES)}, not {shape!r}")
-    clouds = [
+    clouds: list[Floats] = [
         _DRAW[shape](rng, size, m) @ (3 ** -rng.random((m, 1)) * _rotation(rng, m))
         for size in sizes
     ]

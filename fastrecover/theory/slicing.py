@@ -1,0 +1,98 @@
+"""The slicing and coslicing dimensions of a finite class, by branch and bound.
+
+Every subset of a sliced set is sliced, so the search grows a set one row at a time. A set of
+concepts is the bits of a Python integer.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastrecover.assumptions.finite_class import as_concepts
+
+MAX_ROWS = 256
+MAX_STEPS = 20_000_000
+_CONCEPTS_A_STEP = 4096
+
+
+def slicing_dimension(concepts: Any) -> int:
+    """The size of the largest set S for which, for each x in S, some concept cuts out S - {x}.
+
+    Parameters
+    ----------
+    concepts : array-like of bool, shape (concepts, n)
+
+    Raises
+    ------
+    ValueError
+        At once if the concepts tell more than 256 rows apart. The problem is NP-hard, so also if
+        the search passes 20 million steps (some seconds); the message then gives a lower bound.
+
+    Examples
+    --------
+    >>> slicing_dimension(~np.eye(5, dtype=bool))
+    5
+    >>> slicing_dimension(np.eye(5, dtype=bool))
+    2
+    """
+    return _Search(concepts, both=False).best
+
+
+def coslicing_dimension(concepts: Any) -> int:
+    """The size of the largest sliced set S from which concepts also cut out each {x}.
+
+    Arguments and limits are those of `slicing_dimension`.
+
+    Examples
+    --------
+    >>> singletons = np.eye(5, dtype=bool)
+    >>> coslicing_dimension(~singletons), coslicing_dimension(np.vstack([singletons, ~singletons]))
+    (2, 5)
+    """
+    return _Search(concepts, both=True).best
+
+
+class _Search:
+    """For the set S so far, `whole` is the concepts that hold all of S, and each of `witnesses`
+    those that hold all but one row. Cutting out {x} is the same for the complements of the
+    concepts, which follow the concepts themselves in the higher bits.
+    """
+
+    def __init__(self, concepts: Any, both: bool) -> None:
+        table = as_concepts(concepts)
+        count = len(table)
+        columns: dict[int, None] = {}
+        for start in range(0, table.shape[1], MAX_ROWS):
+            packed = np.packbits(table[:, start : start + MAX_ROWS].T, axis=1, bitorder="little")
+            columns |= dict.fromkeys(int.from_bytes(row.tobytes(), "little") for row in packed)
+            if len(columns) > MAX_ROWS:
+                raise ValueError(
+                    f"concepts tells more than {MAX_ROWS} rows apart, which is the limit for an "
+                    "exact dimension: a subset of its columns gives a lower bound"
+                )
+        every = (1 << count) - 1
+        self.halves = [every, every << count] if both else [every]
+        self.best, self.steps, self.cost = 0, 0, 1 + len(self.halves) * count // _CONCEPTS_A_STEP
+        rows = [held | (every ^ held) << count if both else held for held in columns]
+        self.grow(sum(self.halves), [], rows)
+
+    def grow(self, whole: int, witnesses: list[int], rows: list[int]) -> None:
+        size = len(witnesses) // len(self.halves)
+        self.best = max(self.best, size)
+        self.steps += self.cost * len(rows) * (len(witnesses) + 4 * len(self.halves))
+        if self.steps > MAX_STEPS:
+            raise ValueError(
+                f"concepts is too hard a class for an exact dimension within the limit of "
+                f"{MAX_STEPS:,} steps; the dimension is at least {self.best}"
+            )
+        spare = [whole & half for half in self.halves]
+        rows = [
+            held
+            for held in rows
+            if all(part & held != part for part in spare) and all(map(held.__and__, witnesses))
+        ]
+        room = min(part.bit_count() for part in spare)  # Each further row needs its own witness.
+        while rows and size + min(len(rows), room) > self.best:
+            held = rows.pop()
+            kept = [witness & held for witness in witnesses] + [part & ~held for part in spare]
+            self.grow(whole & held, kept, rows)
