@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
+from fastrecover.geometry.metrics import Metric
 from fastrecover.points import OPEN, Points, as_points
 from fastrecover_kernels.jit import Floats, Ints
 
@@ -109,6 +110,10 @@ class Assumption(ABC):
         Returns it ready for that data, with the points that its closure reads.
         """
         return self, as_points(X)
+
+    def metric_of(self, label: Hashable) -> Metric | None:
+        """The distance in which this cluster is assumed to stand apart, if there is a set one."""
+        return None
 
     @abstractmethod
     def closure(self, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator) -> Closure:

@@ -13,7 +13,6 @@ from fastrecover_kernels.simd import aligned_zeros
 
 MAX_COLUMNS = 4096
 _EPSILON = float(np.finfo(np.float64).eps)
-_ROUNDS = 8
 
 
 def check_width(m: int, name: str) -> None:
@@ -32,6 +31,7 @@ class Frame:
     points : (N, m) array
     dtype : the precision that the data came in; by default that of `points`
     tolerance : how many times its noise a point may lie off the affine hull
+    rounds : how often the weights move towards the extreme points; at 1 they stay equal
 
     Attributes
     ----------
@@ -43,7 +43,11 @@ class Frame:
     """
 
     def __init__(
-        self, points: Floats, dtype: np.dtype[Any] | None = None, tolerance: float = 2.0
+        self,
+        points: Floats,
+        dtype: np.dtype[Any] | None = None,
+        tolerance: float = 2.0,
+        rounds: int = 8,
     ) -> None:
         precision = float(np.finfo(dtype or points.dtype).eps)
         self.points = V = np.array(points, np.float64, order="C")
@@ -53,7 +57,7 @@ class Frame:
         flat = float(max(1, np.count_nonzero(scale)))
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
-        rounds = _ROUNDS if count > rank + 1 else 2  # A simplex's best weights are equal.
+        rounds = rounds if count > rank + 1 else 2  # A simplex's best weights are equal.
         shift, axes, self.weights = whiten(components, count, rank, span, gain, m, rounds)
         thickness, reach = np.array([flat * tolerance**2]), np.ones(1)
         self.charts = Charts(

@@ -43,7 +43,7 @@ class DaskPoints(Points):
         )
 
     def get(self, codes: Codes, rows: Ints) -> Ints:
-        blocks = codes.to_delayed()
+        blocks = self._code_blocks(codes)
         return self._gather(rows, lambda b, local: blocks[b][local], np.empty(len(rows), np.int32))
 
     def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
@@ -73,7 +73,8 @@ class DaskPoints(Points):
     def _code_blocks(self, codes: Codes | None) -> list[Any]:
         if codes is None:
             codes = da.full(self.n, OPEN, chunks=(self._sizes,), dtype=np.int32)
-        return list(codes.to_delayed())
+        # Optimising would drop the futures that keep persisted blocks alive.
+        return list(codes.to_delayed(optimize_graph=False))
 
     def _assemble(self, blocks: Sequence[Any], dtype: np.dtype[Any]) -> Any:
         name = f"fastrecover-{dask.base.tokenize([block.key for block in blocks])}"

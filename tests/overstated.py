@@ -1,0 +1,46 @@
+"""Data whose true margin is modest, for runs that state a larger one."""
+
+import numpy as np
+
+import fastrecover as fr
+
+
+def neighbour(kind, seed, n=5000, m=2, size=3, shape="ellipsoid"):
+    """Two clusters, and `size` rows of a third just past a random side of the first."""
+    rng = np.random.default_rng(seed)
+    condition = 30 if kind is fr.HullMargin else 1
+    X, y = fr.datasets.make_clusters(n, m, 2, 4.0, seed=seed, shape=shape, condition=condition)
+    own = X[y == 0]
+    hull = fr.Hull(own)
+    centre, shape_of = own.mean(axis=0), np.linalg.cholesky(np.atleast_2d(np.cov(own.T))).T
+    direction = rng.normal(size=m) @ shape_of
+    cloud = rng.uniform(-1, 1, (size, m)) @ shape_of * 0.05 * size ** (1 / 3)
+    measure = fr.hull_margin if kind is fr.HullMargin else fr.metric_margin
+    labels, wanted = np.r_[np.zeros(len(own), int), np.ones(size, int)], rng.uniform(0.05, 0.15)
+    near, far = 0.0, 200.0
+    for _ in range(14):
+        middle = (near + far) / 2
+        moved = centre + middle * direction + cloud
+        outside = not hull.contains(moved).any()
+        if outside and measure(np.vstack([own, moved]), labels).per_cluster[0] > wanted:
+            far = middle
+        else:
+            near = middle
+    order = rng.permutation(n + size)
+    X, y = np.vstack([X, centre + far * direction + cloud]), np.r_[y, np.full(size, 2)]
+    return X[order], y[order], kind(wanted * rng.uniform(2, 20))
+
+
+def ring_centre(seed, n=5000):
+    """Three rows at the centre of a ring, which its hull swallows at any gamma."""
+    rng = np.random.default_rng(seed)
+    angles, radii = rng.uniform(0, 2 * np.pi, n), np.sqrt(rng.uniform(0.15, 1, n))
+    X = np.c_[np.cos(angles), np.sin(angles)] * radii[:, None]
+    rows = rng.choice(n, 3, replace=False)
+    X[rows] = rng.normal(size=(3, 2)) * 0.02
+    return X, np.isin(np.arange(n), rows).astype(int), fr.HullMargin(rng.uniform(0.1, 1))
+
+
+def rings(seed, n=5000):
+    X, y = fr.datasets.make_rings(n, 3, 0.05, seed=seed)
+    return X, y, fr.HullMargin(np.random.default_rng(seed).uniform(0.1, 1))
