@@ -1,0 +1,1 @@
+"""Benchmarks: asv suites, the comparison with peers, and the regression gates."""
