@@ -16,7 +16,7 @@ from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.rows import lots
 
 _WHOLE, _SAMPLE = 12_000, 4096  # A pool has all the rows up to the first, else about the second.
-_POOL_VALUES, _FOREST_VALUES, _FOREST_ROWS = 2**23, 2**24, 2**15
+_POOL_VALUES, _FOREST_VALUES, _FOREST_ROWS = 2**22, 2**24, 2**15
 _MARKS = 64
 
 
@@ -51,19 +51,20 @@ def choose_pool(job: Job, rows: Ints, codes: Ints, extra: Ints, rng: np.random.G
 
 
 def borrow(
-    job: Job, X: Floats, codes: Ints, own: Voter, rng: np.random.Generator, warn: bool
+    job: Job, X: Floats, codes: Ints, own: Voter, rng: np.random.Generator, final: bool
 ) -> Voter:
     """The user's classifier, fit to these answers, or `own` if there is none or it cannot cope.
 
-    Many classifiers refuse a handful of rows, or a class with one.
+    Many classifiers refuse a handful of rows, or a class with one. That is worth a warning only
+    when the guess is `final`.
     """
-    if job.classifier is None or not codes.any():
+    if job.classifier is None or not codes.any() or not (final or len(codes) > 2 * codes.max() + 2):
         return own
     try:
         voter = Borrowed(job.classifier, X, codes, own, rng)
         voter(X[:1])
     except ValueError as error:
-        if warn:
+        if final:
             message = f"classifier failed on {len(X)} answers, so the default guessed: {error}"
             warnings.warn(message, stacklevel=2)
         return own
@@ -76,7 +77,7 @@ def forest_voter(job: Job, rows: Ints, codes: Ints, rng: np.random.Generator) ->
     firsts = np.unique(codes, return_index=True)[1]
     chosen = np.union1d(firsts, rng.choice(len(rows), size, replace=False))
     X, codes = job.points.take(rows[chosen]), codes[chosen]
-    return borrow(job, X, codes, Forest(X, codes, TREES, 16, rng), rng, warn=True)
+    return borrow(job, X, codes, Forest(X, codes, TREES, 16, rng), rng, final=True)
 
 
 @dataclass(frozen=True)

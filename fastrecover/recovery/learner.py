@@ -9,7 +9,7 @@ import numpy as np
 from fastrecover.points import OPEN
 from fastrecover.recovery.guesser import borrow
 from fastrecover.recovery.guessing.committee import Committee
-from fastrecover.recovery.guessing.strays import Outlyingness
+from fastrecover.recovery.guessing.shapes import Shapes
 from fastrecover.recovery.guessing.voters import Voter
 from fastrecover.recovery.stage import Stage, find
 from fastrecover.recovery.strategy import Job
@@ -108,10 +108,10 @@ class Learner(Stage):
         size = 2 + max(len(self._misses), (len(self.pool) - len(left)) // 4) // 24
         kinds = self._open_kinds() if len(left) else []
         self.done = len(self.answers) >= self._limit
-        sure = self._vote(warn=self.done or not kinds)
+        sure = self._vote(final=self.done or not kinds)
         lists = {kind: self._rank(kind, left, sure, size) for kind in kinds}
         if len(left) and not kinds and self._streaks[Kind.DETACHED] < 6:
-            detached = Outlyingness(self.committee.X, self.guess).detached()
+            detached = Shapes(self.committee.X, self.guess).detached(self.committee.X, self.guess)
             lists[Kind.DETACHED] = [at for at in detached if not self._asked[at]]
         for kind, positions in lists.items():
             self._kinds.update(dict.fromkeys(positions[: max(32, size)], kind))
@@ -121,14 +121,14 @@ class Learner(Stage):
         self.settled = not self._ranked
         self.done |= self.settled
 
-    def _vote(self, warn: bool) -> Floats:
+    def _vote(self, final: bool) -> Floats:
         """Renew the guess, and return how sure it is."""
         committee, self._borrowed = self.committee, None
         self.guess, sure = committee.vote()
         if self.job.classifier is not None:
             known, own = committee.answers != OPEN, committee.voter(self.guess)
             codes = committee.answers[known]
-            self._borrowed = borrow(self.job, committee.X[known], codes, own, self._rng, warn)
+            self._borrowed = borrow(self.job, committee.X[known], codes, own, self._rng, final)
             self.guess, sure = self._borrowed(committee.X)
             self.guess[known] = codes
         # The audit counts "don't know" as an error, so such a region has to be asked about.

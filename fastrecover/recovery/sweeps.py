@@ -7,7 +7,8 @@ import numpy as np
 
 from fastrecover.points import OPEN, Shortlist
 from fastrecover.recovery.guesser import Guess, forest_voter
-from fastrecover.recovery.guessing.strays import Outlyingness, Remoteness
+from fastrecover.recovery.guessing.shapes import Shapes
+from fastrecover.recovery.guessing.strays import Remoteness
 from fastrecover.recovery.learner import Learner
 from fastrecover.recovery.stage import Listed
 from fastrecover.recovery.strategy import Job
@@ -22,12 +23,13 @@ class _Survey:
 
     guess: Guess
     remoteness: Remoteness
-    outlyingness: Outlyingness
+    shapes: Shapes
+    rims: Floats
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[Shortlist]:
         left = codes == OPEN
         lists = list(self.guess(block, start, codes))
-        for scores in (self.remoteness(block), self.outlyingness(block, codes)):
+        for scores in (self.remoteness(block), self.shapes.radii(block, codes) / self.rims[codes]):
             at = np.flatnonzero(left & (scores > 1))
             lists.append(Shortlist.of(start + at, scores[at], _STRAYS))
         return lists
@@ -39,10 +41,12 @@ class Sweep:
     def __init__(self, learner: Learner, rng: np.random.Generator) -> None:
         points, committee = learner.job.points, learner.committee
         self.k = len(learner.answers.classes)
+        shapes = Shapes(committee.X, learner.guess)
         survey = _Survey(
             Guess(learner.voter(), _DOUBTED, int(rng.integers(2**62))),
             Remoteness(committee, self.k),
-            Outlyingness(committee.X, learner.guess),
+            shapes,
+            shapes.rims(committee.X, learner.guess),
         )
         self.codes, lists = points.scan(survey, points.put(None, learner.pool, learner.guess))
         doubted = lists[0]

@@ -162,8 +162,10 @@ class Unknown(Strategy):
         if self._audits >= _PROOFS:
             return self._audit(clean=False)
         k = len(self._heard.classes)
-        purse = 48 + 4 * k + (2 * k * points.m if self.family else 0)
         job, family = replace(self.job, answers=self._heard), self.family or MetricMargin()
+        # Other margins are hulls, which prove nothing before a cluster has m + 1 answers.
+        seeds = 0 if isinstance(family, MetricMargin) else min(2 * k * points.m, 400)
+        purse = 48 + 4 * k + seeds
         self._stage = Ladder(job, family, learner.pool, self._codes, purse)
         self._then = self._take_proof
 
@@ -196,10 +198,9 @@ class Unknown(Strategy):
         """Stake part of the risk that is left: on no error at all, or spread over a few."""
         points, heard = self.job.points, self._heard
         stake = self._risk * (0.6 if self._audits else 0.8)
-        if clean:
-            risks = [stake]
-        else:  # The more the answers so far have cost, the longer an audit is worth going on with.
-            risks = spread(stake, 0.3 + len(heard) * self._allowed / points.n / 5)
+        # The more the answers so far have cost, the longer an audit is worth going on with.
+        errors = 0.3 + len(heard) * self._allowed / points.n / 5
+        risks = [stake] if clean else spread(stake, errors)
         self._risk -= sum(risks)
         self._stage = Audit(heard, points, self._codes, self._allowed, risks, self._rng(6))
         self._audits, self._then = self._audits + 1, self._conclude

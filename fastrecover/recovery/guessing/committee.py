@@ -1,14 +1,16 @@
 """Several guessers on a pool of rows, each with a say that its record so far has earned.
 
 Extra trees ignore units and idle columns. Single linkage follows any shape that has a gap around
-it. The nearest answer needs one answer a class. Kernel ridge draws smooth, slanted borders.
+it. The nearest answer needs one answer a class. Ellipsoids undo any affine map. Kernel ridge draws
+smooth, slanted borders.
 """
 
 import numpy as np
 
 from fastrecover.points import OPEN
 from fastrecover.recovery.guessing.ridge import Ridges
-from fastrecover.recovery.guessing.voters import Forest, Scale, SecondOpinion, Vote, Voter
+from fastrecover.recovery.guessing.shapes import Shapes
+from fastrecover.recovery.guessing.voters import Forest, Panel, Scale, Vote, Voter
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.linkage import link, prim, squares_from
 
@@ -40,10 +42,11 @@ class Committee:
         self._order, self._steps = np.empty(size, np.int32), np.empty(size, np.float32)
         prim(_fold(self.columns, rng), self._order, self._steps)
         self._ridges = Ridges(size, _RIDGES)
+        self._guess: Ints | None = None
         self._votes: list[Vote] = []
         self._voted_on: set[int] = set()
         self._record: list[list[float]] = []
-        self._say = np.full(3 + len(_RIDGES), _PRIOR)
+        self._say = np.full(4 + len(_RIDGES), _PRIOR)
 
     def squares(self, position: int) -> Floats:
         """Scaled squared distances from one position to all."""
@@ -84,23 +87,38 @@ class Committee:
             forest(self.X),
             Vote(linked, _lead(self.gap, far)),
             Vote(self._nearest.copy(), _lead(self.distance, self._rival)),
+            self._shape_vote(known),
             *map(self._ridges.vote, range(len(_RIDGES))),
         ]
         self._voted_on = set(codes.tolist())
         self._reweigh()
         joint = Vote.of_votes(self._votes, self._say.tolist())
         joint.codes[known] = codes
+        self._guess = joint.codes.copy()
         return joint
+
+    def _can_shape(self) -> bool:
+        return Shapes.can_vote(self.answers.max() + 1, self.X.shape[1])
+
+    def _shape_vote(self, known: Ints) -> Vote:
+        """Ellipsoids fit to the last guess, so that all the rows shape them, answered or not."""
+        if self._guess is None or not self._can_shape():
+            return Vote.blank(len(self.X))
+        self._guess[known] = self.answers[known]
+        return Shapes(self.X, self._guess)(self.X)
 
     def voter(self, codes: Ints) -> Voter:
         """Carry a guess for the pool over to any row, at a small cost a row."""
-        forest = Forest(self.X, codes, 24, 6, self._rng)
-        says = self._say[-len(_RIDGES) :]
-        if not self._ridges.able:
-            return forest
-        share = max(0.25, float(says.sum() / self._say.sum()))
-        ridge = self._ridges.voter(int(says.argmax()), self.scale, self.columns)
-        return SecondOpinion(forest, ridge, share)
+        local, shapes, ridges = self._say[:3].sum(), self._say[3], self._say[4:]
+        # One forest on the whole pool stands in for the guessers that go by neighbours.
+        panel: list[tuple[Voter, float]] = [(Forest(self.X, codes, 24, 6, self._rng), local + 1)]
+        if self._can_shape() and shapes > 1:
+            panel.append((Shapes(self.X, codes), shapes))
+        if self._ridges.able and ridges.sum() > 1:
+            ridge = self._ridges.voter(int(ridges.argmax()), self.scale, self.columns)
+            panel.append((ridge, ridges.sum()))
+        voters, weights = [voter for voter, _ in panel], [float(say) for _, say in panel]
+        return Panel(voters, weights, trusted=3 * weights[0] > sum(weights))
 
     def _reweigh(self) -> None:
         """Newton steps of a logistic regression of "right" on the guessers' signed leads."""

@@ -50,13 +50,13 @@ class Vote(NamedTuple):
             )
             np.copyto(winner.codes, candidate.codes, where=backing > winner.sure)
             np.maximum(winner.sure, backing, out=winner.sure)
-        return cls(winner.codes, 2 * winner.sure - sum(stakes))
+        return cls(winner.codes, (2 * winner.sure - sum(stakes)).round(5))
 
 
 Voter: TypeAlias = Callable[[Floats], Vote]
 
 
-def _in_pieces(voter: Voter, X: Floats, width: int) -> Vote:
+def in_pieces(voter: Voter, X: Floats, width: int) -> Vote:
     result, size = Vote.blank(len(X)), max(1, _CELLS // width)
     for start in range(0, len(X), size):
         piece = slice(start, start + size)
@@ -121,7 +121,7 @@ class KernelSum:
     weights: Floats
 
     def __call__(self, X: Floats) -> Vote:
-        return _in_pieces(self._vote, X, len(self.marks) + len(self.weights))
+        return in_pieces(self._vote, X, len(self.marks) + len(self.weights))
 
     def _vote(self, X: Floats) -> Vote:
         scores = np.empty((len(self.weights), len(X)), np.float32)
@@ -131,19 +131,19 @@ class KernelSum:
 
 
 @dataclass(frozen=True)
-class SecondOpinion:
-    """`first`, joined by `second` with this `share` of the say on the rows that it doubts."""
+class Panel:
+    """A weighted vote. If the first voter is `trusted`, the rest see only the rows it doubts."""
 
-    first: Voter
-    second: Voter
-    share: float
+    voters: Sequence[Voter]
+    weights: Sequence[float]
+    trusted: bool
 
     def __call__(self, X: Floats) -> Vote:
-        result = self.first(X)
-        doubted = np.flatnonzero(result.sure < 1)
-        votes = [Vote(result.codes[doubted], result.sure[doubted]), self.second(X[doubted])]
-        joint = Vote.of_votes(votes, [1 - self.share, self.share])
-        result.codes[doubted], result.sure[doubted] = joint
+        result = self.voters[0](X)
+        doubted = np.flatnonzero(result.sure < 1) if self.trusted else slice(None)
+        rows, first = X[doubted], Vote(result.codes[doubted], result.sure[doubted])
+        votes = [first, *(voter(rows) for voter in self.voters[1:])]
+        result.codes[doubted], result.sure[doubted] = Vote.of_votes(votes, self.weights)
         return result
 
 
@@ -166,7 +166,7 @@ class Borrowed:
         self._own, self._k = own, int(codes.max()) + 1
 
     def __call__(self, X: Floats) -> Vote:
-        return _in_pieces(self._vote, X, X.shape[1] + self._k)
+        return in_pieces(self._vote, X, X.shape[1] + self._k)
 
     def _vote(self, X: Floats) -> Vote:
         codes = np.asarray(self._model.predict(X.copy()))
