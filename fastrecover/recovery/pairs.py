@@ -9,6 +9,7 @@ import numpy as np
 
 from fastrecover.points import OPEN
 from fastrecover.recovery.dialogue import Dialogue
+from fastrecover.recovery.hunches import Hunches
 from fastrecover_kernels.jit import Ints
 
 Pair: TypeAlias = tuple[int, int]
@@ -78,6 +79,7 @@ class PairRecovery(Dialogue[Pair]):
         self._members: list[list[int]] = []
         self._unplaced: dict[int, None] = {}
         self._likeliest: dict[int, Sequence[int]] = {}  # Since a cluster was last found.
+        self._hunches: Hunches | None = None
         super()._absorb_all()
 
     def _absorb(self, answers: Mapping[Pair, bool | None]) -> None:
@@ -164,9 +166,16 @@ class PairRecovery(Dialogue[Pair]):
 
     def _partner(self, row: int) -> int:
         if row not in self._likeliest:
-            self._likeliest[row] = self._engine.call(lambda strategy: strategy.likeliest(row))
+            self._likeliest[row] = self._rank(row)
         order, candidates = self._likeliest[row], self._candidates(row)
-        return next(candidates[code][0] for code in (*order, *candidates) if candidates.get(code))
+        return next(candidates[code][0] for code in order if candidates.get(code))
+
+    def _rank(self, row: int) -> Sequence[int]:
+        likeliest = self._engine.call(lambda strategy: strategy.likeliest(row))
+        # After an interrupt in there, the next call starts from new hunches.
+        hunches, self._hunches = self._hunches or Hunches(self._engine.job), None
+        order, self._hunches = hunches.order(row, likeliest), hunches
+        return order
 
 
 def _pair(i: int, j: int) -> Pair:
