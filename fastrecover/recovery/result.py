@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrecover.assumptions.closure import Step
+from fastrecover.assumptions.closure import Assumption, Step
 from fastrecover.points import OPEN, Codes
 from fastrecover.recovery.engine import Violation
+from fastrecover.recovery.predictor import Predictor
 from fastrecover.recovery.strategy import Job, Outcome, Source
 from fastrecover.validation import as_count
 from fastrecover_kernels.jit import Ints
@@ -65,6 +66,7 @@ class Result:
         outcome: Outcome,
         job: Job,
         *,
+        assume: Assumption | None,
         queried: Ints,
         n_queries: int,
         answers: Mapping[Any, Any],
@@ -73,7 +75,7 @@ class Result:
         finished: bool,
         out_of_budget: bool,
     ) -> None:
-        self._outcome, self._job = outcome, job
+        self._outcome, self._job, self._assume = outcome, job, assume
         self._answered, self._answer_codes = job.answers.labelled()
         self.points = job.points
         self.codes: Codes = outcome.codes
@@ -92,8 +94,11 @@ class Result:
     @cached_property
     def source(self) -> NDArray[np.uint8]:
         """The `Source` of each row's label."""
-        source = (np.asarray(self.codes) != OPEN) * np.uint8(self._outcome.inferred)
-        source[self._answered] = Source.ASKED
+        return self._source(np.asarray(self.codes), self._answered)
+
+    def _source(self, codes: Ints, answered: Any) -> NDArray[np.uint8]:
+        source = (codes != OPEN) * np.uint8(self._outcome.inferred)
+        source[answered] = Source.ASKED
         return source
 
     @cached_property
@@ -137,6 +142,18 @@ class Result:
         reason = f"Row {row} is {verb} to be {label!r}. {outcome.promise}"
         steps = outcome.prove(row, code) if outcome.prove else ()
         return Explanation(row, label, outcome.inferred, reason, steps)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """A function that gives the codes of new points, with -1 where none is proved."""
+        return Predictor(self._outcome, self._assume, self.classes)
+
+    def sample(self, size: int) -> tuple[Ints, Ints, NDArray[np.uint8]]:
+        """`size` random rows and the answered ones, with their codes and sources."""
+        chosen = np.random.default_rng(0).choice(self.points.n, size, replace=False)
+        rows = np.union1d(chosen, self._answered)
+        codes = self.points.get(self.codes, rows)
+        return rows, codes, self._source(codes, np.isin(rows, self._answered))
 
     def plot(self, **options: Any) -> Any:
         """Draw the clusters, and rows resolved against questions. See `fastrecover.plots.plot`."""
