@@ -1,0 +1,21 @@
+"""The command line."""
+
+import click
+
+from fastrecover.cli import demo, margin, recover
+
+
+@click.group(
+    commands=[demo.demo, recover.recover, margin.margin],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="fastrecover")
+def main() -> None:
+    """Label a whole data set exactly by asking a costly oracle about very few points.
+
+    \b
+    Examples:
+      fastrecover demo
+      fastrecover recover points.csv --hull-margin 0.2 --output labels.csv
+      fastrecover margin points.csv --truth kind
+    """

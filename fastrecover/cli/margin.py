@@ -1,0 +1,74 @@
+"""`fastrecover margin`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import fastrecover as fr
+from fastrecover import parallel
+from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
+from fastrecover.cli.report import plain_errors, report
+from fastrecover.cli.sheet import listed
+from fastrecover.cli.table import open_table
+from fastrecover.geometry.margin import Margin
+from fastrecover.points import OPEN
+from fastrecover.recovery.progress import compile_notice
+
+
+@click.command()
+@click.option(
+    "--truth", metavar="COLUMN", required=True, help="The labels, or a .npy file of them."
+)
+@click.option("--metric", metavar="NAME", default="euclidean", show_default=True)
+@click.option("--only", type=click.Choice(["hull", "metric"]), help="Measure one margin alone.")
+@file_options
+@threads_option
+@json_option
+def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: Any) -> None:
+    """Measure the margins of the labels in FILE.
+
+    They are the largest values of --hull-margin and --metric-margin that hold for these rows.
+
+    \b
+    Examples:
+      fastrecover margin points.csv --truth kind
+      fastrecover margin points.npz --truth y --only metric --metric cosine --json
+    """
+    with (
+        plain_errors(),
+        compile_notice(None),
+        parallel.limit(options["threads"]),
+        open_table(file, *how_to_read(options)) as table,
+    ):
+        for row in np.flatnonzero(table.truth == OPEN)[:1]:
+            raise ValueError(f"--truth has no label in row {row} (the first row of data is 0)")
+        margins = {}
+        if only != "hull":  # First, so that a wrong metric is refused at once.
+            margins["metric"] = fr.metric_margin(table.X, table.truth, metric)
+        if only != "metric":
+            margins["hull"] = fr.hull_margin(table.X, table.truth)
+        summary: dict[str, Any] = {"rows": table.n, "features": table.features, "metric": metric}
+        lines = [f"{table.n:,} rows in {len(table.classes):,} clusters."]
+        titles = {"hull": "Convex hull margin", "metric": f"One-versus-all margin ({metric})"}
+        for kind in sorted(margins):
+            found = summary[f"{kind}_margin"] = _named(margins[kind], table.classes)
+            lines.append(f"{titles[kind]}: {found['gamma']:.6g}")
+            if found["witness"]:
+                lines[-1] += f", set by cluster {found['cluster']!r} and row {found['witness'][0]}"
+        report(summary, "\n".join([*lines, f"Features: {listed(table.features)}."]), as_json)
+
+
+def _named(found: Margin, classes: list[Any]) -> dict[str, Any]:
+    """A margin of codes, in terms of their labels."""
+    label = dict[Any, Any](enumerate(classes))
+    return {
+        "gamma": float(found.gamma),
+        "cluster": label[found.cluster],
+        "witness": [int(row) for row in found.witness],
+        "per_cluster": [
+            {"label": label[code], "gamma": float(gamma)}
+            for code, gamma in found.per_cluster.items()
+        ],
+    }

@@ -1,0 +1,61 @@
+"""The options that say how to read a file, which `recover` and `margin` share."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fastrecover.cli.delimited import Dialect
+from fastrecover.cli.table import Columns
+
+
+def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", "\\t") else value
+    if value is not None and (len(value) != 1 or value in '"\r\n'):
+        raise click.BadParameter("it must be one character, or the word tab")
+    return value
+
+
+def _encoding(context: click.Context, option: click.Parameter, value: str) -> str:
+    try:
+        "x".encode(value)
+    except LookupError:
+        raise click.BadParameter(f"there is no text encoding {value!r}") from None
+    return "utf-8-sig" if codecs.lookup(value).name == "utf-8" else value
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+threads_option = click.option("--threads", type=click.IntRange(1), help="The most threads to use.")
+
+_FILE_OPTIONS = [
+    click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
+    click.option(
+        "--features",
+        metavar="A,B,...",
+        multiple=True,
+        help="The columns that are coordinates. By default, all that have no other use.",
+    ),
+    click.option("--ignore", metavar="A,B,...", multiple=True, help="Columns to leave out."),
+    click.option("--id", metavar="COLUMN", help="The column that names each row."),
+    click.option("--array", metavar="NAME", help="Which 2-D array of an .npz file to read."),
+    click.option("--separator", callback=_separator, help="Of a text file, if it is misjudged."),
+    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
+    click.option("--decimal-comma", is_flag=True, help="Read 1,234 as 1.234."),
+    click.option("--encoding", default="utf-8", callback=_encoding, help="By default, UTF-8."),
+]
+
+
+def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_FILE_OPTIONS):
+        command = option(command)
+    return command
+
+
+def how_to_read(options: dict[str, Any]) -> tuple[Columns, Dialect]:
+    def pick(kind: Any) -> Any:
+        return kind(**{field.name: options[field.name] for field in fields(kind)})
+
+    return pick(Columns), pick(Dialect)
