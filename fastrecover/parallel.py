@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,6 +16,7 @@ from fastrecover_kernels.jit import OverPoints
 _WORTH_THREADS = 100_000  # Nanoseconds of work below which waking threads gains nothing.
 _WAVE = 100_000_000  # Nanoseconds a thread between returns to Python, where Ctrl-C is heard.
 _TILES = 16  # For each thread in a wave.
+_FORKED = 0x40  # Linux's flag for a process that was forked and has not called exec.
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 _driver = threading.Lock()  # The workqueue layer aborts the process on concurrent use.
@@ -27,13 +29,22 @@ def _layer() -> str | None:
         return None
 
 
+def _is_child() -> bool:
+    """Whether this process may have been forked before this module was imported."""
+    try:
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    except OSError:
+        flags = 0
+    return bool(flags & _FORKED) or multiprocessing.parent_process() is not None
+
+
 def _after_fork() -> None:
     global _inherited_threads, _driver
     _inherited_threads, _driver = _layer() is not None, threading.Lock()
 
 
 # GNU OpenMP kills a forked child that uses the threads its parent started.
-_inherited_threads = multiprocessing.parent_process() is not None and _layer() is not None
+_inherited_threads = _layer() is not None and _is_child()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
