@@ -11,6 +11,7 @@ from fastrecover.assumptions.metric_closure import MetricClosure
 from fastrecover.assumptions.pool import Pool
 from fastrecover.geometry.metric_forms import Metrics
 from fastrecover.geometry.metric_margin import measure_margin
+from fastrecover.geometry.metrics import Metric
 from fastrecover.points import ArrayPoints, Points
 from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats, Ints
@@ -61,6 +62,9 @@ class MetricMargin(MarginAssumption):
         other = copy.copy(self)
         other.gamma = None if gamma is None else as_number(gamma, "gamma")
         return other
+
+    def metric_of(self, label: Hashable) -> Metric:
+        return self.metrics.of(label)
 
     def closure(self, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator) -> Closure:
         return MetricClosure(pool, rng, self.gamma or 0.0, self.metrics, classes)

@@ -3,7 +3,9 @@
 from typing import Any
 
 from fastrecover.geometry.metric_forms import Metrics
-from fastrecover.geometry.pairs import Rows, closest, widest
+from fastrecover.geometry.metrics import Metric
+from fastrecover.geometry.pairs import Rows, closest
+from fastrecover.geometry.widest import widest
 from fastrecover.points import Points, as_points
 
 
@@ -24,7 +26,7 @@ def diameter(X: Any, metric: Any = "euclidean") -> float:
     (5.0, 7.0)
     """
     metrics, points = _one(metric).bind(X)
-    return widest(metrics.of(None), _all_rows(points, "X")).length
+    return widest(_all_rows(points, metrics.of(None), "X", 0)).length
 
 
 def set_distance(A: Any, B: Any, metric: Any = "euclidean") -> float:
@@ -53,8 +55,8 @@ def set_distance(A: Any, B: Any, metric: Any = "euclidean") -> float:
     if a.m != b.m:
         raise ValueError(f"A and B must have the same number of columns, not {a.m} and {b.m}")
     bound = metrics.bind(a)[0].bind(b)[0].of(None)
-    few, many = sorted([_all_rows(a, "A"), _all_rows(b, "B")], key=len)
-    return closest(bound, many, few, 1)[0].length
+    few, many = sorted([_all_rows(a, bound, "A", 0), _all_rows(b, bound, "B", 1)], key=len)
+    return min(pair.length for pair in closest(many, few))
 
 
 def _one(metric: Any) -> Metrics:
@@ -64,7 +66,7 @@ def _one(metric: Any) -> Metrics:
     return metrics
 
 
-def _all_rows(points: Points, name: str) -> Rows:
+def _all_rows(points: Points, metric: Metric, name: str, code: int) -> Rows:
     if not points.n:
         raise ValueError(f"{name} has no rows")
-    return Rows(points, range(points.n))
+    return Rows(points, metric, [(code, range(points.n))])

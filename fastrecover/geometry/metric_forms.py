@@ -8,6 +8,8 @@ import numpy as np
 from numba.extending import is_jitted
 
 from fastrecover.geometry.metrics import EUCLIDEAN, Cosine, Metric, TreeMetric
+from fastrecover.geometry.neighbours import Index
+from fastrecover.geometry.pivot_index import pivot_index
 from fastrecover.points import ArrayPoints, Points, as_points
 from fastrecover.tolerances import DISTANCE_NOISE
 from fastrecover_kernels import distance
@@ -101,6 +103,9 @@ class Function(_Outside):
 
     def paired(self, A: Floats, B: Floats) -> Floats:
         return self._checked(self._call(A, B, np.arange(len(A)), np.arange(len(A))), A, B)
+
+    def quick_index(self, X: Floats) -> Index:
+        return pivot_index(self, X)
 
 
 class Precomputed(Metric):

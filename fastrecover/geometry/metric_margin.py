@@ -8,9 +8,12 @@ import numpy as np
 
 from fastrecover.geometry.margin import Margin
 from fastrecover.geometry.metric_forms import Metrics
-from fastrecover.geometry.pairs import Pair, Rows, closest, widest
+from fastrecover.geometry.neighbours import frozen
+from fastrecover.geometry.pairs import Rows, closest, row_type
+from fastrecover.geometry.widest import widest
 from fastrecover.points import Points
 from fastrecover.validation import encode_labels
+from fastrecover_kernels.grouping import sort_by_code
 from fastrecover_kernels.jit import Ints
 
 
@@ -50,26 +53,31 @@ def measure_margin(
     metrics: Metrics, points: Points, codes: Ints, classes: Sequence[Hashable]
 ) -> Margin:
     """The margin of coded rows. A class that has no row is left out."""
-    codes = np.asarray(codes, np.int32)
-    order, starts = np.argsort(codes, kind="stable"), np.append(0, np.bincount(codes).cumsum())
-    present = np.flatnonzero(np.diff(starts)).tolist()
-    own = {code: Rows(points, order[starts[code] : starts[code + 1]], codes) for code in present}
-    of = {code: metrics.of(classes[code]) for code in present}
-    everything = Rows(points, order, codes)
-    if len(set(of.values())) == 1:
-        gaps = dict(enumerate(closest(of[present[0]], everything, everything, len(starts) - 1)))
-    else:
-        gaps = {code: closest(of[code], own[code], everything, code + 1)[code] for code in present}
-    margins, witnesses = {}, {}
-    for code in present:
-        label, gap, span = classes[code], gaps[code], widest(of[code], own[code])
-        margins[label] = _ratio(gap, span)
-        ends = sorted([span.first, span.second])
-        witnesses[label] = (gap.second, gap.first, *ends) if gap.first >= 0 else ()
+    groups = _group(codes)
+    of = {code: metrics.of(classes[code]) for code, _ in groups}
+    shared = len(set(of.values())) == 1
+    everything = Rows(points, of[groups[0][0]], groups)
+    gaps = closest(everything, everything) if shared else []
+    margins: dict[Hashable, float] = {}
+    witnesses: dict[Hashable, tuple[int, ...]] = {}
+    for code, numbers in groups:
+        own = Rows(points, of[code], [(1, numbers)])
+        if shared:
+            length, member, foreign = gaps[code]
+        else:
+            others = [(0, rows) for other, rows in groups if other != code]
+            length, foreign, member = closest(Rows(points, of[code], others), own)[0]
+        label, span = classes[code], widest(own)
+        if max(span.length, length if len(groups) > 1 else 0.0) == math.inf:
+            raise ValueError(f"the distances of label {label!r} overflow: scale the rows down")
+        margins[label] = length / span.length if span.length else math.inf if length else 0.0
+        witnesses[label] = (foreign, member, span.first, span.second) if member >= 0 else ()
     return Margin(margins, witnesses)
 
 
-def _ratio(gap: Pair, span: Pair) -> float:
-    if gap.length == 0:
-        return 0.0
-    return gap.length / span.length if span.length and gap.first >= 0 else math.inf
+def _group(codes: Ints) -> list[tuple[int, Ints]]:
+    """Each code that occurs, with its rows in ascending order."""
+    codes = frozen(np.asarray(codes, np.int32))
+    order, ends = np.empty(len(codes), row_type(len(codes))), np.zeros(codes.max() + 1, np.int64)
+    sort_by_code(codes, order, ends)
+    return [(code, rows) for code, rows in enumerate(np.split(order, ends[:-1])) if len(rows)]

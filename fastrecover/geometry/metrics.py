@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrecover import parallel
-from fastrecover.geometry.neighbours import Index, ScanIndex, TreeIndex, frozen
+from fastrecover.geometry.neighbours import Index, ScanIndex, frozen
+from fastrecover.geometry.tree_index import TreeIndex
 from fastrecover.points import Points, Shortlist
 from fastrecover.tolerances import CHORD_ERROR, EPSILON, MATRIX_ERROR
 from fastrecover.validation import as_matrix
@@ -24,6 +25,14 @@ class Metric(ABC):
 
     def bind(self, points: Points) -> Self:
         """Check that it suits these points, and return it ready for them."""
+        return self
+
+    def embed(self, X: Floats) -> Floats:
+        """The images of rows: `plain` ranks pairs of images as this metric ranks pairs of rows."""
+        return frozen(X)
+
+    @property
+    def plain(self) -> "Metric":
         return self
 
     @abstractmethod
@@ -47,7 +56,7 @@ class Metric(ABC):
         return ScanIndex(self, X)
 
     def quick_index(self, X: Floats) -> Index:
-        """An index that may miss a neighbour if the triangle inequality fails."""
+        """An index that may miss a neighbour, where that spares many costly distances."""
         return self.index(X)
 
 
@@ -60,8 +69,9 @@ class TreeMetric(Metric):
     def __init__(self, kind: int) -> None:
         self.kind = kind
 
-    def embed(self, X: Floats) -> Floats:
-        return frozen(X)
+    @property
+    def plain(self) -> "TreeMetric":
+        return TreeMetric(self.kind)
 
     def to_image(self, length: Any) -> Any:
         """A distance as one between images. It is increasing."""

@@ -9,14 +9,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastrecover import parallel
-from fastrecover_kernels import ball_tree
-from fastrecover_kernels.ball_tree import ANY, CENTRE, FARTHEST, FIRST, GONE, NEAREST, Tree
+from fastrecover_kernels.ball_tree import ANY, GONE
 from fastrecover_kernels.jit import Floats, Ints
 
 if TYPE_CHECKING:
-    from fastrecover.geometry.metrics import Metric, TreeMetric
+    from fastrecover.geometry.metrics import Metric
 
 _TILE = 2**20  # Distances held at once by an exhaustive search.
 
@@ -27,7 +26,10 @@ class Found(NamedTuple):
 
 
 class Index(ABC):
-    """Searches do not change it, so they may run on several threads. It pickles."""
+    """`nearest`, `farthest` and `reaching` may run on several threads at once. It pickles."""
+
+    hasty = False
+    """Whether `take` has given up on a search, and so may have missed rows."""
 
     def nearest(self, Q: Floats, below: Any = np.inf, codes: Any = GONE) -> Found:
         """Each query's nearest row, if it is nearer than `below`. If not, `below` comes back."""
@@ -49,8 +51,8 @@ class Index(ABC):
         """Give each row the distance up to which it reaches, for `reaching`."""
 
     @abstractmethod
-    def reaching(self, Q: Floats, codes: Any = GONE) -> Ints:
-        """For each query, some row that surely reaches it."""
+    def reaching(self, Q: Floats) -> Ints:
+        """For each query, some row that surely reaches it. One hard to find may be missed."""
 
     @abstractmethod
     def around(self, point: Floats, radius: float) -> Found:
@@ -59,93 +61,6 @@ class Index(ABC):
     @abstractmethod
     def take(self, Q: Floats, code: int, reach: float) -> Ints:
         """The rows surely within `reach` of some query. They are `GONE` afterwards."""
-
-
-class TreeIndex(Index):
-    """A compiled ball tree over the metric's images of the rows."""
-
-    def __init__(self, metric: "TreeMetric", X: Floats) -> None:
-        self.metric, self.dtype = metric, X.dtype
-        self.X = X if metric.confirms else None
-        images, n = metric.embed(X), len(X)
-        self.order, leaves = np.arange(n, dtype=np.int32), np.empty(n, np.int32)
-        links, sizes = np.empty((2 * n + 1, 6), np.int32), np.empty((2 * n + 1, 3))
-        nodes = ball_tree.grow(metric.kind, images, self.order, links, sizes, leaves)
-        links, sizes = links[:nodes].copy(), sizes[:nodes].copy()
-        self.slots = np.empty(n, np.int32)
-        self.slots[self.order] = np.arange(n, dtype=np.int32)
-        links[1:, CENTRE] = self.slots[links[1:, CENTRE]]
-        tags, images = np.full(n, ANY, np.int32), frozen(images.take(self.order, axis=0))
-        self.tree = Tree(metric.kind, images, links, sizes, tags, np.zeros(n), leaves)
-        self.order = np.append(self.order, np.int32(-1))  # So that slot -1 is position -1.
-        self.work = 0.0  # Distances computed for each query of the last search.
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Pickling loses or sets the read-only flag, which is part of a kernel's signature.
-        kind, images, *rest = state["tree"]
-        tree = Tree(kind, frozen(images), *(np.require(array, requirements="W") for array in rest))
-        self.__dict__.update(state, tree=tree)
-
-    def _images(self, Q: Floats) -> Floats:
-        return self.metric.embed(np.asarray(Q, self.dtype))
-
-    def _search(self, Q: Floats, mode: int, bound: Any, codes: Any) -> Found:
-        n = len(Q)
-        scores, codes = np.full(n, bound, np.float64), np.full(n, codes, np.int32)
-        found, work = np.empty(n, np.int32), np.empty(n, np.int32)
-        cost = max(self.work, 32) * (4 + self.tree.X.shape[1] / 16)
-        arguments = self.tree, mode, self._images(Q), codes, scores, found, work
-        parallel.run(ball_tree.search, n, cost, *arguments)
-        self.work = float(work.mean()) if n else 0.0
-        return Found(self.order.take(found), scores)
-
-    def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found:
-        mode, start = NEAREST if sign > 0 else FARTHEST, sign * self.metric.to_image(bound)
-        positions, scores = self._search(Q, mode, start, codes)
-        distances = np.where(positions < 0, bound, self.metric.from_image(sign * scores))
-        return Found(positions, distances)
-
-    def tag(self, positions: Ints, tags: Ints | int) -> None:
-        slots = self.slots[positions]
-        self.tree.tags[slots] = tags
-        ball_tree.refresh(self.tree, np.sort(slots))
-
-    def set_reach(self, reach: Floats) -> None:
-        self.reach = reach
-        self.tree.bonus[self.slots] = self.metric.sure_radius(reach)
-        ball_tree.refresh(self.tree, np.arange(len(reach), dtype=np.int32))
-
-    def reaching(self, Q: Floats, codes: Any = GONE) -> Ints:
-        # No score lies between 0 and the least positive number, so this finds those up to 0.
-        positions = self._search(Q, FIRST, 5e-324, codes).positions
-        if self.X is not None:
-            hits = np.flatnonzero(positions >= 0)
-            ends = positions[hits]
-            positions[hits[~(self.metric.at_most(Q[hits], self.X[ends]) <= self.reach[ends])]] = -1
-        return positions
-
-    def _gather(self, Q: Floats, code: int, radius: float, take: bool) -> tuple[Ints, Found]:
-        if "_pairs" not in self.__dict__:
-            self._pairs = np.empty((len(self.slots), 2), np.int32)
-            self._lengths = np.empty(len(self.slots))
-        count = ball_tree.gather(
-            self.tree, self._images(Q), code, float(radius), take, self._pairs, self._lengths
-        )
-        queries, slots = self._pairs[:count].T
-        return queries, Found(self.order[slots], self._lengths[:count].copy())
-
-    def around(self, point: Floats, radius: float) -> Found:
-        positions, lengths = self._gather(point, GONE, self.metric.to_image(radius), False)[1]
-        return Found(positions, self.metric.from_image(lengths))
-
-    def take(self, Q: Floats, code: int, reach: float) -> Ints:
-        tags = None if self.X is None else self.tree.tags.copy()
-        queries, (positions, _) = self._gather(Q, code, self.metric.sure_radius(reach), True)
-        if self.X is None or tags is None:
-            return positions
-        sure = self.metric.at_most(Q[queries], self.X[positions]) <= reach
-        self.tag(positions[~sure], tags[self.slots[positions[~sure]]])
-        return positions[sure]
 
 
 class ScanIndex(Index):
@@ -180,13 +95,8 @@ class ScanIndex(Index):
     def set_reach(self, reach: Floats) -> None:
         self.reach = reach
 
-    def reaching(self, Q: Floats, codes: Any = GONE) -> Ints:
-        positions = np.full(len(Q), -1)
-        for code, queries in _by_code(codes, len(Q)):
-            live = self._live(code)
-            found = self._match(Q[queries], self.X[live], self.reach[live])
-            positions[queries] = np.append(live, -1)[found]
-        return positions
+    def reaching(self, Q: Floats) -> Ints:
+        return self._match(Q, self.X, self.reach)
 
     def around(self, point: Floats, radius: float) -> Found:
         live = self._live()
@@ -211,6 +121,8 @@ class ScanIndex(Index):
                 hit = near.any(axis=1)
                 found[some[hit]] = part[near[hit].argmax(axis=1)]
             left = left[found[left] < 0]
+            if not len(left):
+                break
         return found
 
 
@@ -220,7 +132,7 @@ def _by_code(codes: Any, count: int) -> Iterator[tuple[int, Ints]]:
         yield code, np.flatnonzero(codes == code)
 
 
-def frozen(X: Floats) -> Floats:
+def frozen(X: NDArray[Any]) -> NDArray[Any]:
     """A read-only, C-contiguous view or copy, as kernels are compiled for."""
     view = np.ascontiguousarray(X).view()
     view.flags.writeable = False

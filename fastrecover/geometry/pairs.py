@@ -1,72 +1,168 @@
-"""Exact farthest and nearest pairs among rows that need not fit in memory."""
+"""Rows that need not fit in memory, and the exact nearest pairs between groups of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrecover.geometry.metrics import Metric
+from fastrecover.geometry.metrics import Metric, TreeMetric
+from fastrecover.geometry.tree_index import TreeIndex
 from fastrecover.points import Points
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover.tolerances import ROOM
+from fastrecover_kernels.jit import Bools, Floats, Ints
 
-_PIECE_BYTES = 2**26
+_PIECE_BYTES = 2**25
+_SAMPLE = 2048
+_BALLS = (1, 16, 256, 256, 1024)  # For each group, in successive rounds of narrowing.
 
 
 class Pair(NamedTuple):
+    """Two rows and their distance. The rows are -1 if there is no pair."""
+
     length: float
     first: int
     second: int
 
 
+class Piece(NamedTuple):
+    numbers: Ints
+    codes: Ints
+    X: Floats
+
+    def some(self, which: Any) -> "Piece":
+        return Piece(self.numbers[which], self.codes[which], self.X[which])
+
+
 @dataclass(frozen=True)
 class Rows:
-    """Some rows of the points. `codes`, if given, has one for every row of the points."""
+    """Groups of rows of the points, each with a code. They are read as images under `metric`."""
 
     points: Points
-    numbers: Ints | range
-    codes: Ints | None = None
+    metric: Metric
+    groups: Sequence[tuple[int, Ints | range]]
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return sum(len(numbers) for _, numbers in self.groups)
 
-    def pieces(self) -> Iterator[tuple[Ints, Floats]]:
-        size = max(1, _PIECE_BYTES // (8 * self.points.m + 48))
-        for low in range(0, len(self), size):
-            part = self.numbers[low : low + size]
-            if isinstance(part, range):
-                part = np.arange(part.start, part.stop, part.step)
-            yield part, self.points.take(part)
+    @property
+    def piece_size(self) -> int:
+        return max(2, _PIECE_BYTES // (8 * self.points.m + 32))
+
+    def pieces(self) -> Iterator[Piece]:
+        """All the rows in order. The same pieces come every time."""
+        parts: list[tuple[int, Ints | range]] = []
+        room = self.piece_size
+        for code, numbers in self.groups:
+            while len(numbers):
+                parts.append((code, numbers[:room]))
+                numbers, room = numbers[room:], room - len(parts[-1][1])
+                if not room:
+                    yield self._read(parts)
+                    parts, room = [], self.piece_size
+        if parts:
+            yield self._read(parts)
+
+    def _read(self, parts: Sequence[tuple[int, Ints | range]]) -> Piece:
+        numbers = np.concatenate([_as_array(part) for _, part in parts])
+        codes = np.array([code for code, _ in parts], np.int32).repeat([len(p) for _, p in parts])
+        return Piece(numbers, codes, self.metric.embed(self.points.take(numbers)))
+
+    def sample(self, size: int) -> Self:
+        """About `size` rows of each group, evenly spaced."""
+        groups = [(code, numbers[:: 1 + len(numbers) // size]) for code, numbers in self.groups]
+        return replace(self, groups=groups)
+
+    def where(self, keep: Bools) -> Self:
+        """The rows for which `keep`, which is in the order of `pieces`, is true."""
+        groups, low = [], 0
+        for code, numbers in self.groups:
+            chosen, low = keep[low : low + len(numbers)], low + len(numbers)
+            if chosen.any():
+                groups.append((code, numbers if chosen.all() else _as_array(numbers)[chosen]))
+        return replace(self, groups=groups)
 
 
-def widest(metric: Metric, rows: Rows) -> Pair:
-    best = Pair(-1.0, 0, 0)
-    for held, X in rows.pieces():
-        index = metric.index(X)
-        for asked, Q in rows.pieces():
-            for wave in (slice(0, None, 257), slice(None)):
-                found, lengths = index.farthest(Q[wave], best.length)
-                at = int(lengths.argmax())
-                if found[at] >= 0:
-                    best = Pair(float(lengths[at]), int(asked[wave][at]), int(held[found[at]]))
-    return best
+def _as_array(numbers: Ints | range) -> Ints:
+    if not isinstance(numbers, range):
+        return numbers
+    return np.arange(numbers.start, numbers.stop, numbers.step, dtype=row_type(numbers.stop))
 
 
-def closest(metric: Metric, queries: Rows, targets: Rows, count: int) -> list[Pair]:
-    """For each of `count` codes, the nearest pair of a query with it and a target without it."""
-    best, ends = np.full(count, np.inf), np.full((count, 2), -1)
-    for held, X in targets.pieces():
-        index = metric.index(X)
-        if targets.codes is not None:
-            index.tag(np.arange(len(held)), targets.codes[held])
-        for asked, Q in queries.pieces():
-            codes = (
-                np.zeros(len(asked), np.int32) if queries.codes is None else queries.codes[asked]
-            )
-            for wave in (slice(0, None, 257), slice(None)):
-                found, lengths = index.nearest(Q[wave], best[codes[wave]], codes[wave])
-                hits = np.flatnonzero(found >= 0)
-                hits = hits[np.argsort(-lengths[hits], kind="stable")]
-                best[codes[wave][hits]] = lengths[hits]
-                ends[codes[wave][hits]] = np.column_stack([asked[wave][hits], held[found[hits]]])
-    return [Pair(length, *pair) for length, pair in zip(best.tolist(), ends.tolist(), strict=True)]
+def row_type(n: int) -> type[np.integer]:
+    return np.int32 if n < 2**31 else np.int64
+
+
+class _Nearest:
+    """For each code, the nearest pair so far of a query with that code and a target without it."""
+
+    def __init__(self, metric: Metric, count: int) -> None:
+        self.metric = metric
+        self.lengths, self.ends = np.full(count, np.inf), np.full((count, 2), -1)
+
+    def search(self, queries: Rows, targets: Rows) -> None:
+        alone = queries is targets and len(targets) <= targets.piece_size
+        for held in targets.pieces():
+            index = self.metric.index(held.X)
+            index.tag(np.arange(len(held.X)), held.codes)
+            for asked in [held] if alone else queries.pieces():
+                # A few queries go first, so that the others have a bound to prune with.
+                for step in (401, 20, 1) if len(asked.X) > _SAMPLE else (1,):
+                    numbers, codes, Q = asked.some(slice(None, None, step))
+                    found, lengths = index.nearest(Q, self.lengths[codes], codes)
+                    hits = np.flatnonzero(found >= 0)
+                    np.minimum.at(self.lengths, codes[hits], lengths[hits])
+                    hits = hits[lengths[hits] == self.lengths[codes[hits]]]
+                    hits = hits[np.unique(codes[hits], return_index=True)[1]]
+                    self.ends[codes[hits]] = np.c_[numbers[hits], held.numbers[found[hits]]]
+
+    def narrow(
+        self, metric: TreeMetric, queries: Rows, targets: Rows, balls: int
+    ) -> tuple[Rows, Rows]:
+        """Drop the rows that are too far from balls around the other side to improve any pair."""
+        size = 8 + _SAMPLE // len(targets.groups)
+        self.search(queries.sample(size), targets.sample(size))
+        cover = _cover(metric, targets, balls, np.zeros(len(self.lengths)))
+        keep = [cover.may_reach(Q, self.lengths[codes], codes) for _, codes, Q in queries.pieces()]
+        queries = queries.where(np.concatenate(keep))
+        if not len(queries):
+            return queries, replace(targets, groups=[])
+        cover = _cover(metric, queries, balls, self.lengths)
+        keep = [cover.may_reach(X, 0.0, codes) for _, codes, X in targets.pieces()]
+        return queries, targets.where(np.concatenate(keep))
+
+
+def _cover(metric: TreeMetric, rows: Rows, balls: int, extra: Floats) -> TreeIndex:
+    """An index of a few rows of each group, which between them reach its `extra` beyond it."""
+    centres, codes, reaches = [], [], []
+    for group in rows.groups:
+        own = replace(rows, groups=[group])
+        X = next(own.sample(balls).pieces()).X
+        index, radii = metric.index(X), np.zeros(len(X))
+        for piece in own.pieces():
+            found, lengths = index.nearest(piece.X)
+            np.maximum.at(radii, found, lengths)
+        centres.append(X)
+        codes.append(np.full(len(X), group[0]))
+        reaches.append((radii + extra[group[0]]) * (1 + ROOM))
+    cover = TreeIndex(metric, np.concatenate(centres))
+    cover.tag(np.arange(len(cover.slots)), np.concatenate(codes))
+    cover.set_reach(np.concatenate(reaches))
+    return cover
+
+
+def closest(queries: Rows, targets: Rows) -> list[Pair]:
+    """For each code, the nearest pair of a query with that code and a target without it."""
+    metric, sides = queries.metric, (queries.points, targets.points)
+    plain = metric.plain
+    nearest = _Nearest(plain, 1 + max(code for code, _ in [*queries.groups, *targets.groups]))
+    for balls in _BALLS:
+        many = min(len(queries), len(targets)) > targets.piece_size
+        if many and isinstance(plain, TreeMetric):
+            balls = min(balls, 1 + targets.piece_size // len(targets.groups))
+            queries, targets = nearest.narrow(plain, queries, targets, balls)
+    nearest.search(queries, targets)
+    real = nearest.ends[:, 0] >= 0
+    ends = [points.take(rows) for points, rows in zip(sides, nearest.ends[real].T, strict=True)]
+    nearest.lengths[real] = metric.paired(*ends)
+    return list(map(Pair, nearest.lengths.tolist(), *nearest.ends.T.tolist()))

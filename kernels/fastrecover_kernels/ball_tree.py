@@ -13,18 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.distance import distance
-from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
+from fastrecover_kernels.jit import Floats, Ints, kernel, leaf
 from fastrecover_kernels.rows import mix
 
 ANY, GONE = -1, -2
 LOW, HIGH, CHILD, CENTRE, PARENT, TAG = range(6)
 RADIUS, EDGE, BONUS = range(3)
-NEAREST, FIRST, FARTHEST = range(3)
 
 _LEAF = 16
 _SAMPLE = 12
-_DEPTH = 512  # A child has at most 15/16 of its parent's rows, and there are fewer than 2**31.
-_SHRINK = 1 - 1e-11  # Keeps a bound valid despite the rounding of the distances in it.
 
 
 class Tree(NamedTuple):
@@ -150,7 +147,7 @@ def _shared(a: int, b: int) -> int:
 
 
 @leaf
-def _summarise(tree: Tree, node: int) -> None:
+def summarise(tree: Tree, node: int) -> None:
     """Renew a leaf's `TAG` and `BONUS`, and those above it for as long as they change."""
     links, sizes = tree.links, tree.sizes
     tag, bonus = GONE, 0.0
@@ -173,129 +170,4 @@ def refresh(tree: Tree, slots: Ints) -> None:
     for slot in slots:
         if tree.leaves[slot] != last:
             last = tree.leaves[slot]
-            _summarise(tree, last)
-
-
-@leaf
-def _wanted(tag: int, code: int) -> bool:
-    return (tag != GONE) & (tag != code)
-
-
-@leaf
-def _least(sizes: Floats, node: int, own: float, sibling: float) -> float:
-    """A lower bound on distances to a node's rows, from those to its and its sibling's centre."""
-    radius = sizes[node, RADIUS]
-    if radius == 0:  # Exact, so that a crowd of duplicates is passed over as a tie.
-        return own
-    if own == math.inf:
-        return 0.0
-    # d(x, own) - d(x, sibling) changes at most twice as fast as x moves.
-    return max(0.0, own * _SHRINK - radius, (own * _SHRINK - sibling - sizes[node, EDGE]) / 2)
-
-
-@leaf
-def _promise(mode: int, sizes: Floats, node: int, own: float, sibling: float) -> float:
-    """A lower bound on the scores of a node's rows."""
-    if mode == FARTHEST:
-        return -(own + sizes[node, RADIUS] / _SHRINK)
-    return _least(sizes, node, own, sibling) - (sizes[node, BONUS] if mode == FIRST else 0.0)
-
-
-@leaf
-def _score(mode: int, tree: Tree, slot: int, length: float) -> float:
-    return -length if mode == FARTHEST else length - (tree.bonus[slot] if mode == FIRST else 0.0)
-
-
-@leaf
-def _search(
-    tree: Tree, mode: int, Q: Floats, i: int, code: int, best: float, stack: Ints, bounds: Floats
-) -> tuple[int, float, int]:
-    kind, X, links, sizes, tags = tree.kind, tree.X, tree.links, tree.sizes, tree.tags
-    found, work, top = -1, 0, 1
-    stack[0], bounds[0] = 0, -math.inf
-    while top:
-        top -= 1
-        node = stack[top]
-        if bounds[top] >= best or not _wanted(links[node, TAG], code):
-            continue
-        child = links[node, CHILD]
-        low, high = (child, child + 2) if child else (links[node, LOW], links[node, HIGH])
-        before = length = 0.0
-        work += high - low
-        for at in range(low, high):
-            slot = links[at, CENTRE] if child else at
-            before, length = length, distance(kind, Q, i, X, slot)
-            score = _score(mode, tree, slot, length)
-            if score < best and _wanted(tags[slot], code):
-                found, best = slot, score
-                if mode == FIRST:
-                    return found, best, work
-        if child:
-            lean = 2 * (before - length) - sizes[child, EDGE] + sizes[child + 1, EDGE]
-            swap = np.int64((lean <= 0) != (mode == FARTHEST))  # The likelier child goes on top.
-            stack[top + swap], stack[top + 1 - swap] = child, child + 1
-            bounds[top + swap] = _promise(mode, sizes, child, before, length)
-            bounds[top + 1 - swap] = _promise(mode, sizes, child + 1, length, before)
-            top += 2
-    return found, best, work
-
-
-@OverPoints
-def search(
-    start: int,
-    stop: int,
-    tree: Tree,
-    mode: int,
-    Q: Floats,
-    codes: Ints,
-    scores: Floats,
-    found: Ints,
-    work: Ints,
-) -> None:
-    """For each query, find a slot that scores below `scores`, and write its score there.
-
-    The score is the distance for `NEAREST` and its negative for `FARTHEST`, and the least is found.
-    For `FIRST` it is the distance less the row's bonus, and any will do. `found` is -1 where there
-    is none, and `work` counts the distances computed.
-    """
-    stack, bounds = np.empty(_DEPTH, np.int32), np.empty(_DEPTH)
-    for i in range(start, stop):
-        found[i], scores[i], work[i] = _search(tree, mode, Q, i, codes[i], scores[i], stack, bounds)
-
-
-@kernel
-def gather(
-    tree: Tree, Q: Floats, code: int, radius: float, take: bool, pairs: Ints, lengths: Floats
-) -> int:
-    """List (query, slot) `pairs` within `radius`, with their `lengths`, and return how many.
-
-    With `take`, a row is `GONE` once found. Without it there must be one query only.
-    """
-    kind, X, links, sizes, tags = tree.kind, tree.X, tree.links, tree.sizes, tree.tags
-    stack, count = np.empty(_DEPTH, np.int32), 0
-    for i in range(len(Q)):
-        stack[0], top = 0, 1
-        while top:
-            top -= 1
-            node = stack[top]
-            if not _wanted(links[node, TAG], code):
-                continue
-            child, had = links[node, CHILD], count
-            low, high = (child, child + 2) if child else (links[node, LOW], links[node, HIGH])
-            before = length = 0.0
-            for at in range(low, high):
-                if child or _wanted(tags[at], code):
-                    slot = links[at, CENTRE] if child else at
-                    before, length = length, distance(kind, Q, i, X, slot)
-                    if not child and length <= radius:
-                        pairs[count, 0], pairs[count, 1], lengths[count] = i, at, length
-                        tags[at] = GONE if take else tags[at]
-                        count += 1
-            if child:
-                stack[top] = child
-                top += _least(sizes, child, before, length) <= radius
-                stack[top] = child + 1
-                top += _least(sizes, child + 1, length, before) <= radius
-            elif take and count > had:
-                _summarise(tree, node)
-    return count
+            summarise(tree, last)

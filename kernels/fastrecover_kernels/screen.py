@@ -1,88 +1,117 @@
-"""The first look at each row in a sweep: which cluster's region, if any, it may lie in."""
+"""Exhaustive Euclidean search at the speed of a float32 matrix product, with exact results.
 
-from typing import NamedTuple
+For centred rows, |q - x|^2 / 2 = |q|^2 / 2 + |x|^2 / 2 - q.x. The product, with an allowance for
+its rounding, rules out nearly every pair. The rest get their real distance.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrecover_kernels.frame import WIDTH, Charts, departure, place
+from fastrecover_kernels.ball_tree import Tree
+from fastrecover_kernels.distance import EUCLIDEAN, distance
 from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
-from fastrecover_kernels.simd import larger, load, splat, store
+from fastrecover_kernels.simd import load, smaller, smallest, splat, store
+from fastrecover_kernels.tree_search import Queries, wanted
+
+PANEL, GROUP = 32, 64  # Rows whose columns lie side by side, and queries that share a read of them.
 
 
-class BoxTree(NamedTuple):
-    """Boxes in a complete tree whose node v has children 8v + 1 to 8v + 8, one in each lane."""
+class Screen(NamedTuple):
+    """`slots` of a tree in `panels` of shape (count, m + 1, PANEL), and the tag each one shares.
 
-    low: Floats  # (nodes, m, 8)
-    high: Floats  # (nodes, m, 8)
-    leaves: Ints  # The box at each child past the last node
+    A row x is stored as -sign * y and then (sign / 2 - allowance) |y|^2, where
+    y = (x - centre) * scale. The last slot is repeated to fill its panel. `sign` is 1 to find the
+    nearest row and -1 for the farthest.
+    """
+
+    slots: Ints
+    panels: Floats
+    tags: Ints
+    centre: Floats
+    scale: float
+    sign: float
 
 
 @leaf
-def boxes_holding(X: Floats, row: int, tree: BoxTree, excess: Floats, found: Ints) -> int:
-    """Write the boxes that hold X[row] to `found`, which has room for every node and leaf."""
-    nodes, m = len(tree.low), X.shape[1]
-    found[0], head, tail = 0, 0, 1
-    while head < tail and found[head] < nodes:  # Breadth first, so the leaves come last.
-        node = found[head]
-        worst = splat(excess, 0)
-        for j in range(m):
-            x, at = splat(excess, X[row, j]), (node * m + j) * WIDTH
-            worst = larger(worst, larger(load(tree.low, at) - x, x - load(tree.high, at)))
-        store(excess, 0, worst)
-        for lane in range(WIDTH):
-            found[tail] = WIDTH * node + 1 + lane
-            tail += excess[lane] <= 0
-        head += 1
-    for i in range(head, tail):
-        found[i - head] = tree.leaves[found[i] - nodes]
-    return tail - head
-
-
-@OverPoints
-def screen(
-    start: int,
-    stop: int,
-    X: Floats,
-    tree: BoxTree,
-    charts: Charts,
-    inner: Floats,
-    outer: Floats,
-    labels: Ints,
-    codes: Ints,
-    likeliest: Ints,
-) -> None:
-    """Give each open row (code -1) the label of a chart in which its squared norm is <= `inner`.
-
-    Failing that, `likeliest` is the chart in which it is furthest within `outer`, or else -1.
-    """
-    found = np.zeros(len(tree.low) + len(tree.leaves) + WIDTH, np.int64)
-    excess, y, work = (
-        np.zeros(WIDTH),
-        np.zeros(charts.shift.shape[1]),
-        np.zeros(charts.gain.shape[1]),
-    )
-    for row in range(start, stop):
-        code, best, least = codes[row], -1, 1.0
-        if code < 0:
-            for i in range(boxes_holding(X, row, tree, excess, found)):
-                c = found[i]
-                norm = place(X, row, charts, c, y, 0)
-                if norm <= least * outer[c] and departure(X, row, charts, c, norm, work) <= 1:
-                    best, least = c, norm / outer[c]
-                    code = labels[c] if norm <= inner[c] else code
-        codes[row], likeliest[row] = code, best if code < 0 else -1
+def _centred(screen: Screen, X: Floats, row: int, factor: float, out: Floats, at: int) -> float:
+    """Write factor * y down column `at` of `out`, and return its term in |y|^2."""
+    m, square = X.shape[1], 0.0
+    for column in range(m):
+        y = (X[row, column] - screen.centre[column]) * screen.scale
+        out[column, at], square = factor * y, square + y * y
+    # Rounding to float32 and summing err by less than (m + 4) 2^-24 (|q|^2 + |x|^2) / 2 each.
+    return (screen.sign / 2 - (m + 8) * 2.0**-23) * square - 1e-30
 
 
 @kernel
-def group(keys: Ints, count: int) -> tuple[Ints, Ints]:
-    """The indices sorted by key, for keys from -1 to count - 1, and where each key's run ends."""
-    ends = np.zeros(count + 2, np.int64)
-    for key in keys:
-        ends[key + 2] += 1
-    for key in range(count + 1):
-        ends[key + 1] += ends[key]
-    order = np.empty(keys.size, np.int64)
-    for i in range(keys.size):
-        order[ends[keys[i] + 1]] = i
-        ends[keys[i] + 1] += 1
-    return order, ends[: count + 1]
+def pack(X: Floats, screen: Screen) -> None:
+    """Fill the panels."""
+    for at in range(len(screen.slots)):
+        panel, row = screen.panels[at // PANEL], np.int64(screen.slots[at])
+        panel[-1, at % PANEL] = _centred(screen, X, row, -screen.sign, panel, at % PANEL)
+
+
+@leaf
+def _products(panel: Floats, group: Floats, at: int, out: Floats) -> None:
+    """Four queries from `at` against a panel: eight running sums, to keep the multipliers busy."""
+    m = len(group)
+    a0 = a1 = a2 = a3 = load(panel, m * PANEL)
+    b0 = b1 = b2 = b3 = load(panel, m * PANEL + 16)
+    for column in range(m):
+        a, b, row = load(panel, column * PANEL), load(panel, column * PANEL + 16), np.uint64(column)
+        q0, q1 = splat(a, group[row, np.uint64(at)]), splat(a, group[row, np.uint64(at + 1)])
+        q2, q3 = splat(a, group[row, np.uint64(at + 2)]), splat(a, group[row, np.uint64(at + 3)])
+        a0, a1, a2, a3 = a0 + a * q0, a1 + a * q1, a2 + a * q2, a3 + a * q3
+        b0, b1, b2, b3 = b0 + b * q0, b1 + b * q1, b2 + b * q2, b3 + b * q3
+    _keep(out, 0, a0, b0)
+    _keep(out, 1, a1, b1)
+    _keep(out, 2, a2, b2)
+    _keep(out, 3, a3, b3)
+
+
+@leaf
+def _keep(out: Floats, query: int, a: Any, b: Any) -> None:
+    store(out, query * PANEL, a)
+    store(out, query * PANEL + 16, b)
+
+
+@leaf
+def _limit(screen: Screen, score: float, term: float) -> float:
+    """What a product must be below for its row to score below `score`."""
+    scaled = score * screen.scale
+    return scaled * abs(scaled) / 2 - term
+
+
+@OverPoints
+def sift(start: int, stop: int, tree: Tree, screen: Screen, asked: Queries, todo: Ints) -> None:
+    """Finish a `NEAREST` or `FARTHEST` search for these groups of the queries in `todo`."""
+    group = np.zeros((tree.X.shape[1], GROUP), np.float32)
+    terms, limits, out = np.empty(GROUP), np.empty(GROUP), np.empty((4, PANEL), np.float32)
+    for first in range(start * GROUP, stop * GROUP, GROUP):
+        size, shared = min(GROUP, len(todo) - first), asked.codes[todo[first]]
+        limits[:] = -math.inf
+        for at in range(size):
+            i = todo[first + at]
+            terms[at] = _centred(screen, asked.X, i, 1.0, group, at)
+            limits[at] = _limit(screen, asked.scores[i], terms[at])
+            shared = shared if asked.codes[i] == shared else -2
+        for number in range(len(screen.panels)):
+            panel = screen.panels[number]
+            for four in range(0, size if screen.tags[number] != shared else 0, 4):
+                _products(panel, group, four, out)
+                for at in range(four, four + 4):
+                    low = (at - four) * PANEL
+                    if smallest(smaller(load(out, low), load(out, low + 16))) >= limits[at]:
+                        continue
+                    i = todo[first + at]
+                    for lane in range(PANEL):
+                        slot = np.int64(screen.slots[number * PANEL + lane])
+                        if out[at - four, lane] < limits[at] and wanted(
+                            tree.tags[slot], asked.codes[i]
+                        ):
+                            score = screen.sign * distance(EUCLIDEAN, asked.X, i, tree.X, slot)
+                            if score < asked.scores[i]:
+                                asked.scores[i], asked.found[i] = score, slot
+                                limits[at] = _limit(screen, score, terms[at])

@@ -1,0 +1,60 @@
+"""Clusters under a metric margin, frozen for a sweep."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fastrecover.assumptions.metric_cluster import Cluster
+from fastrecover.geometry.metrics import Metric
+from fastrecover.geometry.neighbours import Index
+from fastrecover.points import OPEN
+from fastrecover_kernels.ball_tree import ANY
+from fastrecover_kernels.jit import Floats, Ints
+
+_HELD_VALUES, _HELD_ROWS = 2**19, 2**13  # About the most that a sweep holds back.
+_PROBES = 256
+
+
+class Landmarks:
+    """For each metric, an index of the members of its clusters, in which each knows its reach."""
+
+    def __init__(
+        self, X: Floats, groups: Mapping[Metric, Mapping[int, Cluster]], rows: int, hold_back: bool
+    ) -> None:
+        self.parts: list[tuple[Index, Ints]] = []
+        for metric, clusters in groups.items():
+            members = [cluster.members for cluster in clusters.values()]
+            sizes, marks = list(map(len, members)), X.take(np.concatenate(members), axis=0)
+            reach = np.repeat([cluster.reach for cluster in clusters.values()], sizes)
+            index = metric.quick_index(marks)
+            index.set_reach(reach * _core(index, marks, reach, rows) if hold_back else reach)
+            # A row that nothing reaches gets position -1, which is the last code.
+            self.parts.append((index, np.repeat([*clusters, OPEN], [*sizes, 1]).astype(np.int32)))
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> None:
+        for index, owners in self.parts:
+            left = codes == OPEN
+            if 2 * np.count_nonzero(left) > len(left):  # Searching a few more beats copying most.
+                np.copyto(codes, owners.take(index.reaching(block)), where=left)
+            else:
+                codes[left] = owners.take(index.reaching(block[left]))
+
+
+def _core(index: Index, X: Floats, reach: Floats, rows: int) -> float:
+    """The share of the reach, at least a half, that still covers all but a few thousand `rows`.
+
+    It is judged on how far some of the members are from their nearest other member.
+    """
+    probes = np.flatnonzero(reach > 0)
+    probes = probes[:: 1 + len(probes) // _PROBES]
+    held = len(probes) * min(_HELD_ROWS, _HELD_VALUES // X.shape[1]) // max(rows, 1)
+    if held >= len(probes):
+        return 0.5
+    own = np.arange(len(probes))
+    index.tag(probes, own)
+    shares = index.nearest(X[probes], reach[probes], own).distances / reach[probes]
+    index.tag(probes, ANY)
+    shares.sort()
+    usual, most = shares[len(shares) // 2], shares[-1 - held]
+    # Where all gaps are alike, as in high dimension, a rim leads nowhere and is dear to find.
+    return max(0.5, float(most + (1 - most) * usual / most)) if most else 0.5
