@@ -73,6 +73,14 @@ def test_the_rounds_account_for_every_row():
     assert np.array_equal(sampled[1:], np.minimum(sampled[:-1] << doubled, remaining[1:]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_round_may_miss_clusters_that_earlier_rounds_met():
+    X = np.random.default_rng(0).random((600, 1))
+    y = (30 * X[:, 0]).astype(int)
+    result = fr.concept_rec(X, lambda rows: y[rows], fr.Boxes(), sample_size=8, checks=0, seed=0)
+    assert np.array_equal(result.labels, y)
+
+
 def test_the_sample_sizes_of_the_theorems():
     X, y = fr.datasets.make_clusters(3000, 1, 1, 1, seed=0)
     options = {"oracle": lambda rows: y[rows], "sample_size": "theory", "checks": 0}

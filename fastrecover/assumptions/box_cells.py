@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from fastrecover_kernels.boxes import approach
+from fastrecover_kernels.boxes import approach, within
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CROWD_ROWS, _CROWD_BOXES = 4096, 48  # A cell past both is halved even without a slab, for speed.
@@ -22,7 +22,7 @@ class Cell:
     """Some positions of the pool, their bounds, and the clusters whose boxes meet those bounds."""
 
     def __init__(self, X: Floats, positions: Ints) -> None:
-        columns = X.take(positions, axis=0).T.copy()
+        self._columns = columns = X.take(positions, axis=0).T.copy()
         self.positions = positions
         self.low, self.high = columns.min(axis=1).astype(float), columns.max(axis=1).astype(float)
         self.boxes: set[int] = set()
@@ -30,6 +30,10 @@ class Cell:
         self._seamless = False
         self._open = positions
         self._distance, self._face = np.empty(0), np.empty(0, np.int64)
+
+    def inside(self, low: Floats, high: Floats) -> Ints:
+        """The positions that lie in one box."""
+        return self.positions[within(self._columns, low, high)]
 
     def meet(self, codes: list[int]) -> None:
         """Note that these boxes, which meet the cell, are new or have grown."""
@@ -43,12 +47,12 @@ class Cell:
         codes = np.array(sorted(self.boxes), np.int64)
         left = None
         if len(codes) > 1 and not self._seamless:
-            left = self._left_of_slab(X, low[codes], high[codes])
+            left = self._left_of_slab(low[codes], high[codes])
             self._seamless = left is None
         if left is None and len(codes) > _CROWD_BOXES and len(self.positions) > _CROWD_ROWS:
             # Across the axis on which the boxes are thinnest, a cut divides the fewest of them.
             widths = np.minimum(high[codes], self.high) / 2 - np.maximum(low[codes], self.low) / 2
-            values = X[self.positions, (widths * self._scale()).sum(axis=0).argmin()]
+            values = self._columns[(widths * self._scale()).sum(axis=0).argmin()]
             left = values <= np.quantile(values, 0.5, method="lower")
         if left is None or left.all():
             return []
@@ -83,13 +87,13 @@ class Cell:
     def _scale(self) -> Floats:
         return 1 / np.maximum(self.high / 2 - self.low / 2, np.finfo(float).tiny)
 
-    def _left_of_slab(self, X: Floats, low: Floats, high: Floats) -> Bools | None:
+    def _left_of_slab(self, low: Floats, high: Floats) -> Bools | None:
         """The rows on one side of the best empty slab that cuts no box, if any is beyond chance."""
         # Among n evenly spread values, the widest gap is about log(n) times those around it.
         # A slab well past that scores its width times the distinct values on its smaller side.
         chance, best, left = _CHANCE * (1 + math.log(len(self.positions))), 0.0, None
         for axis, scale in enumerate(self._scale()):
-            column = X[self.positions, axis]
+            column = self._columns[axis]
             values = np.unique(column).astype(float)
             scaled = np.pad(values / 2 * scale, _AROUND, "edge")
             gaps, spans = np.diff(scaled[_AROUND:-_AROUND]), scaled[_AROUND:] - scaled[:-_AROUND]

@@ -12,7 +12,7 @@ from fastrecover.assumptions.closure import Assumption, Closure, Cover, Step, Su
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.geometry.box_tree import box_tree
 from fastrecover.points import OPEN
-from fastrecover_kernels.boxes import locate, strangers
+from fastrecover_kernels.boxes import locate
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.triage import BoxTree
 
@@ -55,7 +55,7 @@ class _BoxClosure(Closure):
 
     def add(self, position: int, code: int) -> None:
         if code >= len(self.low):
-            empty = np.full((code + 1 - len(self.low), self.low.shape[1]), np.inf)
+            empty = np.full((code + 1 - len(self.low), self.low.shape[1]), np.finfo(float).max)
             self.low, self.high = np.vstack([self.low, empty]), np.vstack([self.high, -empty])
         point, low, high = self.pool.X[position], self.low[code], self.high[code]
         if ((point < low) | (point > high)).any():
@@ -69,12 +69,12 @@ class _BoxClosure(Closure):
         for code, answer in self._grown.items():
             for at in overlap(self._cell_low, self._cell_high, self.low[code], self.high[code]):
                 self._cells[at].meet([code])
-                self._fill(self._cells[at].positions, code, answer)
+                self._fill(self._cells[at].inside(self.low[code], self.high[code]), code, answer)
         self._grown.clear()
 
     def _fill(self, positions: Ints, code: int, answer: int | None = None) -> None:
         pool = self.pool
-        inside = strangers(pool.X, positions, pool.codes, self.low, self.high, code)
+        inside = positions[pool.codes[positions] != code]
         taken = inside[pool.codes[inside] != OPEN]
         if len(taken) and not pool.asked[taken].any() and answer is not None:
             raise Contradiction(int(pool.rows[answer]), OPEN)  # Two boxes share an unasked row.

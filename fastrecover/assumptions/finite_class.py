@@ -143,7 +143,7 @@ class _FiniteClosure(Closure):
         pool, assume = self.pool, self.assume
         for code, holding in self._holding.items():
             fitting = self._fitting(code)
-            if not fitting.any() or code == assume.k:
+            if not fitting.any() or (assume.k is not None and code >= assume.k):
                 raise Contradiction(self._latest, OPEN)
             concepts = fitting if assume.uses_other_answers else holding
             if (count := int(concepts.sum())) != self._used.get(code):

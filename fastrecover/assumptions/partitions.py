@@ -8,7 +8,7 @@ from fastrecover_kernels.jit import Bools, Ints
 MAX_SIDE = 5000
 _ITERATIONS = 200_000  # Of the simplex method, over all solves: unlike a time limit, repeatable.
 _NODES = 1000  # Of branch and bound, in one solve.
-_ENTRIES = 3_000_000  # Of the matrix, summed over all solves.
+_ENTRIES = 1_500_000  # Of the matrix, summed over all solves.
 
 
 def in_some_partition(concepts: Bools, k: int) -> Bools:

@@ -11,7 +11,7 @@ import numpy as np
 from fastrecover.assumptions.finite_class import as_concepts
 
 MAX_ROWS = 256
-MAX_STEPS = 20_000_000
+MAX_STEPS = 80_000_000
 _CONCEPTS_A_STEP = 4096
 
 
@@ -26,7 +26,7 @@ def slicing_dimension(concepts: Any) -> int:
     ------
     ValueError
         At once if the concepts tell more than 256 rows apart. The problem is NP-hard, so also if
-        the search passes 20 million steps (some seconds); the message then gives a lower bound.
+        the search passes 80 million steps (some seconds); the message then gives a lower bound.
 
     Examples
     --------

@@ -3,18 +3,8 @@
 import numpy as np
 
 from fastrecover_kernels.frame import WIDTH
-from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
+from fastrecover_kernels.jit import Bools, Floats, Ints, OverPoints, kernel
 from fastrecover_kernels.triage import BoxTree, boxes_holding
-
-
-@leaf
-def _holds(low: Floats, high: Floats, box: int, X: Floats, row: int) -> bool:
-    inside = True
-    for j in range(X.shape[1]):
-        inside &= (low[box, j] <= X[row, j]) & (X[row, j] <= high[box, j])
-        if j % 8 == 7 and not inside:  # A branch on every column would mostly be mispredicted.
-            break
-    return inside
 
 
 @OverPoints
@@ -27,14 +17,14 @@ def locate(start: int, stop: int, X: Floats, tree: BoxTree, codes: Ints) -> None
 
 
 @kernel
-def strangers(X: Floats, rows: Ints, codes: Ints, low: Floats, high: Floats, box: int) -> Ints:
-    """Those of `rows` that lie in this box but do not have its code."""
-    found, count = np.empty(rows.size, np.int64), 0
-    for row in rows:
-        if codes[row] != box and _holds(low, high, box, X, row):
-            found[count] = row
-            count += 1
-    return found[:count]
+def within(columns: Floats, low: Floats, high: Floats) -> Bools:
+    """Which points, given as (m, count), lie in one box."""
+    inside = np.ones(columns.shape[1], np.bool_)
+    for j in range(len(columns)):
+        least, most, column = low[j], high[j], columns[j]
+        for i in range(inside.size):
+            inside[i] &= (least <= column[i]) & (column[i] <= most)
+    return inside
 
 
 @kernel
