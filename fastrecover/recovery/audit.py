@@ -54,6 +54,16 @@ def spread(risk: float, errors: float) -> list[float]:
     return (risk * weights / weights.sum()).tolist()
 
 
+def stakes(risk: float, first: bool, clean: bool, effort: float) -> list[float]:
+    """The part of the `risk` left that an audit spends: all on no error, if it should be `clean`.
+
+    `effort` is the answers so far times max_error. The more they have cost, the longer an audit
+    is worth going on with.
+    """
+    stake = risk * (0.8 if first else 0.6)
+    return [stake] if clean else spread(stake, 0.3 + effort / 5)
+
+
 def draw_unanswered(n: int, answered: Ints, count: int, rng: np.random.Generator) -> Ints:
     """`count` distinct rows outside `answered`, uniformly and in random order."""
     ranks = rng.choice(n - len(answered), count, replace=False)
@@ -84,14 +94,13 @@ class Audit(Stage):
         rows = draw_unanswered(points.n, answers.since(0)[0], self._ends[-1], rng)
         self._rows: list[int] = rows.tolist()
         self._guesses: list[int] = points.get(codes, rows).tolist()
-        self.drawn = self.errors = self.unknown = 0
+        self.drawn = self.errors = 0
         self.done = self.passed = not self._certain
 
     def hear(self, row: int, code: int) -> None:
         while not self.done and self._rows[self.drawn] in self.answers:
             answer = self.answers.code_of[self._rows[self.drawn]]
             self.errors += answer == OPEN or answer != self._guesses[self.drawn]
-            self.unknown += answer == OPEN
             self.drawn += 1
             self.passed = self.drawn == self._certain or (
                 self.errors < len(self._ends) and self.drawn >= self._ends[self.errors]

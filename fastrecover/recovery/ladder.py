@@ -16,26 +16,31 @@ from fastrecover.recovery.strategy import Job, Outcome
 from fastrecover_kernels.jit import Ints
 
 _HIGHEST, _LOWEST = 1.0, 0.004
+_MEASURED = 2**20  # Values of X, up to which the margin of the final labels is measured exactly.
 _DISPUTES = 8
 
 
 class Ladder(Stage):
     """Finds a low gamma that covers a pool, and then tries it on all the rows.
 
-    A gamma above the true margin can flood across a border without meeting an answer, so rows
-    on which the closure and the guess differ are put to the oracle before `proof` is set.
+    It asks about `purse` questions at most, and gives a gamma up as soon as its answers prove too
+    few rows each. One above the true margin can flood across a border without meeting an answer,
+    so rows on which the closure and the guess differ are put to the oracle before `proof` is set.
     """
 
     def __init__(
         self, job: Job, family: MarginAssumption, pool: Ints, guess: Codes, purse: int
     ) -> None:
         super().__init__(job.answers)
-        self._job, self._family, self._guess = job, family, guess
-        self._pool, self._purse = pool, purse
+        self._job, self._family, self._guess, self._pool = job, family, guess, pool
         self._pooled = replace(job, points=ArrayPoints(job.points.take(pool)), answers=Answers())
         self._read, self._start = 0, len(job.answers)
-        self._best: Prover | None = None  # The lowest that has covered the pool.
-        self._prover: Prover | None = None
+        self._purse, self._kept = purse, 0  # What is kept back is for the run on all the rows.
+        self._small = job.points.n * job.points.m <= _MEASURED
+        # More rows can only lower a margin, so gamma stays short of one measured on some. Among
+        # many columns distances are much alike, and they lower it little.
+        self._short = 0.9 if self._small or job.points.m > 32 else 0.8
+        self._best: float | None = None  # The lowest gamma that has covered the pool.
         self._outcome: Outcome | None = None
         self._round = Listed(job.answers, [])
         self.proof: Outcome | None = None
@@ -62,11 +67,9 @@ class Ladder(Stage):
             try:
                 self._round = Listed(self.answers, self._step())
             except Contradiction:
-                self._best = None
-                if self._whole:
-                    self.done = True
-                else:
-                    self._descend(self._gamma * 0.7)
+                self._best, self.done = None, self._prover.job is self._job
+                if not self.done:
+                    self._descend(0.8 * self._gamma)
 
     def _share(self) -> None:
         """Pass the answers on to the pool's own run, where rows are positions."""
@@ -77,70 +80,92 @@ class Ladder(Stage):
                 label = None if code == OPEN else self.answers.classes[code]
                 self._pooled.answers.add(position, label)
 
-    def _descend(self, gamma: float) -> None:
-        answers = self._pooled.answers
-        if self._best is None and len(answers.classes) > 1:
-            rows, codes = answers.labelled()
-            measured = self._family.measure(self._pooled.points.take(rows), codes, answers.classes)
-            gamma = min(gamma, 0.9 * measured)
-        if gamma < _LOWEST:
-            self._conclude()
+    def _step(self) -> list[int]:
+        """The next rows to ask about, or none after a move to another gamma."""
+        whole = self._prover.job is self._job
+        rows = self._prover.propose(2 + len(self.answers.classes) // 4, ())
+        if rows and self._affordable(len(rows)):
+            self._purse -= len(rows)
+            return rows if whole else self._pool[rows].tolist()
+        if whole and not rows:
+            return self._settle()
+        if whole:
+            self.done = True
+        elif rows:
+            self._widen()
         else:
-            self._begin(self._pooled, float(f"{gamma:.2g}"))
+            self._covered()
+        return []
 
-    def _begin(self, job: Job, gamma: float) -> None:
-        self._gamma, self._whole = gamma, job is self._job
-        self._prover = Prover(job, self._family.at(gamma))
-        self._yields: deque[float] = deque(maxlen=3)
-        self._before = (0, 0)
+    def _affordable(self, count: int) -> bool:
+        """Whether the purse would cover the open rows at the best recent rate."""
+        prover = self._prover
+        resolved, (earlier, asked) = prover.resolved(), self._before
+        self._before = (resolved, count)
+        if asked and all(map(prover.closure.seeded, range(len(prover.job.answers.classes)))):
+            self._yields.append((resolved - earlier) / asked)
+        rate = max(1, *self._yields) if len(self._yields) > 1 else np.inf
+        return count <= self._purse and prover.job.points.n - resolved <= self._purse * rate
 
-    def _conclude(self) -> None:
+    def _descend(self, gamma: float) -> None:
+        if self._best is None:
+            answered = self._margin(self._pooled, *self._pooled.answers.labelled())
+            gamma = min(gamma, self._short * answered)
+        if gamma < _LOWEST:
+            self._widen()
+        else:
+            self._begin(self._pooled, gamma)
+
+    def _covered(self) -> None:
+        """Note a gamma that covers the pool, unless the very labels that it gives refute it."""
+        if self._best is None:
+            margin = self._labels_margin(self._pooled, self._prover.outcome().codes)
+            if self._gamma > 1.05 * self._short * margin:
+                return self._descend(max(self._short * margin, self._gamma / 2))
+            spare = min(self._purse, 8 + len(self.answers.classes))  # For a better claim.
+            self._purse, self._kept = spare, self._kept + self._purse - spare
+        self._best = self._gamma
+        self._descend(self._gamma / 2)
+
+    def _widen(self) -> None:
+        """Go from the pool to all the rows."""
         if self._best is None:
             self.done = True
         else:
-            self._purse = max(self._purse, 32)
-            self._begin(self._job, self._best.assume.gamma or 0.0)
+            self._purse = max(self._purse + self._kept, 32)
+            self._begin(self._job, self._best)
 
-    def _step(self) -> list[int]:
-        """The next rows to ask about, or none after a move to another rung."""
-        assert self._prover is not None
-        rows = self._prover.propose(2 + len(self.answers.classes) // 4, ())
-        if rows and self._affordable(self._prover, len(rows)):
-            self._purse -= len(rows)
-            return rows if self._whole else self._pool[rows].tolist()
-        if self._whole:
-            return self._settle(self._prover) if not rows else self._stop(None)
-        if rows:
-            self._conclude()
-        else:
-            if self._best is None:
-                self._purse = min(self._purse, 8 + len(self.answers.classes))
-            self._best = self._prover
-            self._descend(self._gamma / 2)
-        return []
+    def _begin(self, job: Job, gamma: float) -> None:
+        self._gamma, self._outcome = float(f"{gamma:.2g}"), None
+        self._prover = Prover(job, self._family.at(self._gamma))
+        self._yields: deque[float] = deque(maxlen=3)
+        self._before = (0, 0)
 
-    def _affordable(self, prover: Prover, count: int) -> bool:
-        """Whether the purse would cover the open rows at the best recent rate."""
-        resolved, (earlier, asked) = prover.resolved(), self._before
-        self._before = (resolved, count)
-        seeded = all(map(prover.closure.seeded, range(len(prover.job.answers.classes))))
-        if asked and seeded:
-            self._yields.append((resolved - earlier) / asked)
-        if len(self._yields) < 2:
-            return count <= self._purse
-        left = prover.job.points.n - resolved
-        return count <= self._purse and left <= self._purse * max(1, *self._yields)
-
-    def _settle(self, prover: Prover) -> list[int]:
-        first, self._outcome = self._outcome is None, self._outcome or prover.outcome()
-        if first:
+    def _settle(self) -> list[int]:
+        """Test a closure that covers all the rows, and accept it once its tests are answered."""
+        job = self._job
+        if self._outcome is None:
+            self._outcome = self._prover.outcome()
+            if self._small and len(self._pool) < job.points.n:
+                margin = self._labels_margin(job, self._outcome.codes)
+                if margin <= self._gamma:
+                    self.done = margin < self._gamma / 2  # Then it has flooded across a border.
+                    if not self.done:
+                        self._begin(job, self._short * margin)
+                    return []
             differing = np.asarray(np.flatnonzero(self._outcome.codes != self._guess))
-            rows = self._job.rng(1).permutation(differing)[: len(self.answers) + _DISPUTES].tolist()
+            rows = job.rng(1).permutation(differing)[: len(self.answers) + _DISPUTES].tolist()
             if disputed := [row for row in rows if row not in self.answers][:_DISPUTES]:
                 return disputed
-        promise = f"The labels are exact if {prover.assume!r} holds."
-        return self._stop(replace(self._outcome, promise=promise))
-
-    def _stop(self, proof: Outcome | None) -> list[int]:
-        self.proof, self.done = proof, True
+        promise = f"The labels are exact if {self._prover.assume!r} holds."
+        self.proof, self.done = replace(self._outcome, promise=promise), True
         return []
+
+    def _labels_margin(self, job: Job, codes: Codes) -> float:
+        codes = np.asarray(codes)
+        return self._margin(job, np.flatnonzero(codes != OPEN), codes[codes != OPEN])
+
+    def _margin(self, job: Job, rows: Ints, codes: Ints) -> float:
+        if len(job.answers.classes) < 2:
+            return np.inf
+        return self._family.measure(job.points.take(rows), codes, job.answers.classes)

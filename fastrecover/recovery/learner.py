@@ -47,7 +47,7 @@ class Learner(Stage):
         self.committee = Committee(job.points.take(pool), rng)
         self._asked = np.zeros(len(pool), np.bool_)
         self._blind = np.full(len(pool), np.inf, np.float32)  # To the nearest "don't know".
-        self._read = 0
+        self._read, self.clean = 0, False
 
     def start(self, allowed: float, quota: int, limit: int) -> None:
         """Learn until well under `allowed` errors seem left, and there are from `quota` to `limit`
@@ -105,7 +105,8 @@ class Learner(Stage):
 
     def _plan(self) -> None:
         left = np.flatnonzero(~self._asked)
-        size = 2 + max(len(self._misses), (len(self.pool) - len(left)) // 4) // 24
+        heard = max(len(self._misses), (len(self.pool) - len(left)) // 4)
+        size = 2 + heard // (24 if heard < 800 else 10)  # Votes get dearer, and change less.
         kinds = self._open_kinds() if len(left) else []
         self.done = len(self.answers) >= self._limit
         sure = self._vote(final=self.done or not kinds)

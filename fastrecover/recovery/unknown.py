@@ -10,7 +10,7 @@ from fastrecover.assumptions.closure import MarginAssumption, nearest_first
 from fastrecover.assumptions.metric import MetricMargin
 from fastrecover.points import OPEN, Codes
 from fastrecover.recovery.answers import Answers
-from fastrecover.recovery.audit import Audit, allowed_errors, draw_unanswered, spread
+from fastrecover.recovery.audit import Audit, allowed_errors, draw_unanswered, stakes
 from fastrecover.recovery.guesser import choose_pool, features, pool_limit, room_for_answers
 from fastrecover.recovery.ladder import Ladder
 from fastrecover.recovery.learner import Learner
@@ -22,7 +22,8 @@ from fastrecover_kernels.jit import Ints
 _SWEEPS = 3  # For one guess, unless new classes keep turning up.
 _PROOFS = 3  # After this many failed audits, no proof is tried and no clean audit is expected.
 _EARLY = 128  # With a stated kind of margin, a proof is tried after at most this much learning.
-_EXTRA = 6000
+_EXTRA = 6000  # Shortlisted rows that stay in the pool.
+_BLANKS = 100  # So many answers of "don't know" are worth a warning.
 _HASH_BASE, _HASH_PRIME = 0x9E3779B97F4A7C15, 2**127 - 1
 
 
@@ -42,7 +43,7 @@ class Unknown(Strategy):
         self._allowed = allowed_errors(job.points.n, job.max_error)
         self._risk = 1 - job.confidence  # What the audits to come may spend in all.
         self._audits = self._n_checks = self._sweeps = self._quota = self._inherited = 0
-        self._early, self._passed, self._warned = family is not None, False, False
+        self._early, self._passed, self._blanks = family is not None, False, 0
         self._learner: Learner | None = None
         self._sweep: Sweep | None = None
         self._extra: Ints = np.empty(0, np.int64)  # Shortlisted rows, latest first.
@@ -102,10 +103,23 @@ class Unknown(Strategy):
         for row, code in zip(rows.tolist(), codes.tolist(), strict=True):
             self._heard.add(row, None if code == OPEN else given.classes[code])
             self._history = (self._history * _HASH_BASE + (row << 32) + code + 2) % _HASH_PRIME
+            if code == OPEN:
+                self._count_blank()
             if self._then:
                 self._stage.hear(row, code)
             while self._then and self._stage.done:
                 self._then()
+
+    def _count_blank(self) -> None:
+        self._blanks += 1
+        asked = len(self._heard)
+        if self._blanks == _BLANKS and self._allowed and asked * self.job.max_error < _BLANKS:
+            warnings.warn(
+                f'{_BLANKS} of {asked:,} answers were "don\'t know", and in an audit each counts as '
+                "a possible error. If such rows are scattered and more than max_error of all, "
+                "expect most rows to be asked.",
+                stacklevel=2,
+            )
 
     def _rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.job.seed, purpose, self._audits, self._history])
@@ -159,7 +173,7 @@ class Unknown(Strategy):
             return self._learn()
         self._codes = points.put(self._codes, learner.pool, learner.guess)
         self._sweep, self._sweeps = None, 0
-        if self._audits >= _PROOFS:
+        if self._audits >= _PROOFS or not (learner.settled or self._early):
             return self._audit(clean=False)
         k = len(self._heard.classes)
         job, family = replace(self.job, answers=self._heard), self.family or MetricMargin()
@@ -195,12 +209,8 @@ class Unknown(Strategy):
             self._sift()
 
     def _audit(self, clean: bool) -> None:
-        """Stake part of the risk that is left: on no error at all, or spread over a few."""
         points, heard = self.job.points, self._heard
-        stake = self._risk * (0.6 if self._audits else 0.8)
-        # The more the answers so far have cost, the longer an audit is worth going on with.
-        errors = 0.3 + len(heard) * self._allowed / points.n / 5
-        risks = [stake] if clean else spread(stake, errors)
+        risks = stakes(self._risk, not self._audits, clean, len(heard) * self._allowed / points.n)
         self._risk -= sum(risks)
         self._stage = Audit(heard, points, self._codes, self._allowed, risks, self._rng(6))
         self._audits, self._then = self._audits + 1, self._conclude
@@ -211,14 +221,6 @@ class Unknown(Strategy):
         if audit.passed:
             self._passed, self._then = True, None
             return
-        if audit.unknown >= max(3, audit.drawn * self.job.max_error) and not self._warned:
-            self._warned = True
-            warnings.warn(
-                f'{audit.unknown} of {audit.drawn} random rows were answered "don\'t know", and '
-                "each counts as a possible error. Unless max_error is above their share, expect "
-                "many rows to be asked.",
-                stacklevel=2,
-            )
         self._proof, self._n_checks = None, self._n_checks + audit.drawn
         self._quota = asked + asked * min(self._audits, 4) // 10
         self._learn()

@@ -79,7 +79,7 @@ class Committee:
         """The joint guess from the answers so far, of which there is at least one."""
         known = np.flatnonzero(self.answers != OPEN)
         codes = self.answers[known]
-        trees = min(max(TREES, _TREE_ROWS // len(self.X)), 192)
+        trees = min(max(TREES, _TREE_ROWS // len(self.X)), max(24, len(known) // 2), 192)
         forest = Forest(self.X[known], codes, trees, trees // 4, self._rng)
         linked, far = Vote.blank(len(self.X))
         link(self._order, self._steps, self.answers, linked, self.gap, far)

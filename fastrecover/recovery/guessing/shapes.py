@@ -8,7 +8,6 @@ from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.landmarks import class_radius
 
 _MOST_COLUMNS, _ROWS_A_COLUMN = 32, 8  # For which a class's covariance is worth estimating.
-_MOST_ROWS = 2048  # To estimate it from.
 _MOST_WORK = 2**13  # k m², past which every class is too dear to try on every row.
 _TAIL, _JUMP = 64, 1.15
 
@@ -23,7 +22,7 @@ class Shapes:
         self._groups = {code: rows for code, rows in groups if 0 < _ROWS_A_COLUMN * m < len(rows)}
         self._peaks = np.full(len(sizes), -np.inf, np.float32)  # Log densities at the centres.
         for code, rows in self._groups.items():
-            sample = X[rows[:: 1 + len(rows) // _MOST_ROWS]].astype(np.float64)
+            sample = X[rows[:: 1 + len(rows) // (64 * m + 256)]].astype(np.float64)
             self._centres[code], self._axes[code] = _whiten(sample)
             self._peaks[code] = np.log(self._axes[code].diagonal()).sum() + np.log(len(rows))
 
