@@ -59,16 +59,10 @@ class MetricClosure(Closure):
         cluster = self.clusters.get(code)
         if cluster is None or not cluster.reach:
             return False
-        if not self._wants_core(code):
+        if not cluster.wants_spark:
             return True
-        # If a third answer has mostly failed to start a flood, then the pool is too thin.
-        thirds = [other.stalled for other in self.clusters.values() if other.answers > 2]
-        return 2 * sum(thirds) > len(thirds)
-
-    def _wants_core(self, code: int) -> bool:
-        """Two far-flung answers give a diameter, but may both be outliers that reach nothing."""
-        cluster = self.clusters.get(code)
-        return cluster is not None and cluster.answers == 2 and cluster.stalled
+        # Once a third answer has failed to start a flood, the pool is what is lacking.
+        return any(other.answers > 2 and other.stalled for other in self.clusters.values())
 
     def flood(self) -> None:
         self._catch_up()
@@ -162,12 +156,19 @@ class MetricClosure(Closure):
             if len(chosen) < count:
                 self._expect(gaps, position)
         chosen = [position for position in chosen if pool.codes[position] == OPEN]
-        fringe = (
-            len(chosen) > 0
-            and self.seeded(int(targets.nearest[targets.slots[chosen[0]]]))
-            and np.count_nonzero(targets.gaps >= 0) <= _STRAGGLERS * len(pool)
-        )
-        return Suggestion(np.array(chosen, np.int64), bool(fringe))
+        return Suggestion(np.array(chosen, np.int64), bool(chosen) and self._fringe(chosen[0]))
+
+    def _fringe(self, position: int) -> bool:
+        """Whether the open rows look like stragglers, and not like a cluster yet to be met."""
+        targets = self.targets
+        code = int(targets.nearest[targets.slots[position]])
+        if not self.seeded(code):
+            return False
+        left, cluster = np.count_nonzero(targets.gaps >= 0), self.clusters[code]
+        if left <= _STRAGGLERS * len(self.pool):
+            return True
+        # More than a few, but asking about several has not put an end to them.
+        return cluster.answers > 4 and not cluster.stalled and 4 * left < len(self.pool)
 
     def _choose(self, gaps: Floats, busy: set[int]) -> int:
         """An askable position, or -1. `busy` holds the clusters that a question is aimed at."""
@@ -175,9 +176,10 @@ class MetricClosure(Closure):
         while len(gaps) and gaps[slot := int(gaps.argmax())] >= 0:
             if gaps[slot] == np.inf:
                 slot = int(self.rng.choice(np.flatnonzero(gaps == np.inf)))
+            slot = self._defer(gaps, slot)
             position, code = int(targets.positions[slot]), int(targets.nearest[slot])
-            if code not in busy and self._wants_core(code):
-                position = self._core(code, gaps)
+            if code != OPEN and code not in busy and self.clusters[code].wants_spark:
+                position = self.clusters[code].spark(self.pool.X, targets.cell(code, gaps))
                 slot = targets.slots[position]
             if self.pool.asked[position]:  # "Don't know" is the one answer that is never added.
                 gaps[slot] = targets.gaps[slot] = -1.0
@@ -188,13 +190,16 @@ class MetricClosure(Closure):
                 return position
         return -1
 
-    def _core(self, code: int, gaps: Floats) -> int:
-        """A row in the thick of those around a cluster's answers."""
-        cell = self.targets.cell(code, gaps)
-        cell = cell[:: 1 + len(cell) // 64]
-        rows = self.pool.X.take(cell, axis=0)
-        lengths = np.sort(self.clusters[code].metric.between(rows, rows), axis=1)
-        return int(cell[lengths[:, len(cell) // 4].argmin()])
+    def _defer(self, gaps: Floats, slot: int) -> int:
+        """Put off a straggler while some cluster has yet to flood: later rows may prove it."""
+        nearest, cluster = self.targets.nearest, self.clusters.get(self.targets.nearest[slot])
+        if cluster is None or cluster.stalled:
+            return slot
+        young = [code for code, other in self.clusters.items() if other.young]
+        if not young or 4 * len(self.targets.cell(nearest[slot], gaps)) > cluster.size:
+            return slot
+        others = np.where(np.isin(nearest, young), gaps, -1.0)
+        return int(others.argmax()) if others.max() >= 0 else slot
 
     def _expect(self, gaps: Floats, position: int) -> None:
         """Lower the gaps as the answer to a question will, so that the next is asked elsewhere."""

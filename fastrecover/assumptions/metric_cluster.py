@@ -9,7 +9,8 @@ from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Floats, Ints
 
 _SWEEP_ROWS = 4096
-_SWEEPS = 4
+_SWEEPS, _BEAM = 4, 4
+_JUDGES = 128
 
 
 class Cluster:
@@ -29,7 +30,7 @@ class Cluster:
 
     def __init__(self, metric: Metric, gamma: float, first: int) -> None:
         self.metric, self.gamma = metric, gamma
-        self.size = self.answers = 0
+        self.size = self.answers = self._swept = 0
         self.width = self.reach = self.searched = 0.0
         self.ends = (first, first)
         self.widenings = [self.ends]
@@ -47,6 +48,29 @@ class Cluster:
     def stalled(self) -> bool:
         """Whether its answers have proved next to nothing."""
         return self.size <= 4 * self.answers
+
+    @property
+    def young(self) -> bool:
+        """Whether it is stalled, but another answer or two may well start a flood."""
+        return self.answers <= 3 and self.stalled
+
+    @property
+    def wants_spark(self) -> bool:
+        """Far-flung answers give a diameter, but may all be outliers that reach nothing."""
+        return self.young and self.reach > 0
+
+    def spark(self, X: Floats, candidates: Ints) -> int:
+        """The candidate that would bring the most others within reach, were it a member."""
+        members = X.take(self.members, axis=0)
+        candidates = candidates[:: 1 + len(candidates) // _SWEEP_ROWS]
+        outward = self.metric.between(X.take(candidates, axis=0), members)
+        widths, gaps = np.maximum(outward.max(axis=1), self.width), outward.min(axis=1)
+        judges = np.arange(0, len(candidates), 1 + len(candidates) // _JUDGES)
+        tried = np.union1d(np.argsort(-widths, kind="stable")[: _JUDGES // 8], judges[::4])
+        lengths = self.metric.between(X[candidates[tried]], X[candidates[judges]])
+        lengths[tried[:, None] == judges] = np.inf
+        reached = np.minimum(lengths, gaps[judges]) / widths[tried, None] <= self.gamma
+        return int(candidates[tried[np.lexsort([widths[tried], reached.sum(axis=1)])[-1]]])
 
     def sample(self, size: int) -> Ints:
         return self.members[:: 1 + len(self.members) // size]
@@ -88,17 +112,20 @@ class Cluster:
         """Look for a wider pair, by going from a recent member to the farthest from it, and on."""
         if self._outlier[0] < 0:
             return
-        start, self._outlier = self._outlier[1], (-1.0, 0)
-        members = self.sample(_SWEEP_ROWS)
+        starts, self._outlier = np.array([self._outlier[1]]), (-1.0, 0)
+        members, beam = self.sample(_SWEEP_ROWS), 1
+        if self.size > 1.25 * self._swept:  # Seldom enough to afford following several at once.
+            self._swept, beam = self.size, _BEAM
         rows, last = X.take(members, axis=0), 0.0
         for _ in range(_SWEEPS):
-            lengths = self.metric.between(X[start : start + 1], rows)[0]
-            far = int(lengths.argmax())
-            if lengths[far] > self.width:
-                self._widen(X, start, int(members[far]))
-            if lengths[far] <= last or (start in self.ends and members[far] in self.ends):
+            lengths = self.metric.between(rows, X.take(starts, axis=0))
+            far, start = divmod(int(lengths.argmax()), len(starts))
+            if lengths[far, start] > self.width:
+                self._widen(X, int(starts[start]), int(members[far]))
+            if lengths[far, start] <= last or (beam == 1 and members[far] in self.ends):
                 break
-            start, last = int(members[far]), lengths[far]
+            last = lengths[far, start]
+            starts = members[[far] if beam == 1 else lengths.max(axis=1).argsort()[-beam:]]
 
     def _widen(self, X: Floats, a: int, b: int) -> None:
         width = self.span(X, a, b)

@@ -12,6 +12,7 @@ from fastrecover_kernels.ball_tree import ANY
 from fastrecover_kernels.jit import Floats, Ints
 
 _HELD_VALUES, _HELD_ROWS = 2**19, 2**13  # About the most that a sweep holds back.
+_MARK_VALUES = 2**20  # A sweep that may hold rows back first tries marks that fit in the cache.
 _PROBES = 256
 
 
@@ -23,11 +24,17 @@ class Landmarks:
     ) -> None:
         self.parts: list[tuple[Index, Ints]] = []
         for metric, clusters in groups.items():
-            members = [cluster.members for cluster in clusters.values()]
-            sizes, marks = list(map(len, members)), X.take(np.concatenate(members), axis=0)
-            reach = np.repeat([cluster.reach for cluster in clusters.values()], sizes)
-            index = metric.quick_index(marks)
-            index.set_reach(reach * _core(index, marks, reach, rows) if hold_back else reach)
+            few = 64 + _MARK_VALUES // (X.shape[1] * len(clusters))
+            thinned = hold_back and any(cluster.size >= few for cluster in clusters.values())
+            for most in [few, len(X) + 1] if thinned else [len(X) + 1]:
+                members = [cluster.sample(most) for cluster in clusters.values()]
+                sizes, marks = list(map(len, members)), X.take(np.concatenate(members), axis=0)
+                reach = np.repeat([cluster.reach for cluster in clusters.values()], sizes)
+                index = metric.quick_index(marks)
+                share = _core(index, marks, reach, rows) if hold_back else 1.0
+                if share < 1:  # These marks are enough.
+                    break
+            index.set_reach(reach * share)
             # A row that nothing reaches gets position -1, which is the last code.
             self.parts.append((index, np.repeat([*clusters, OPEN], [*sizes, 1]).astype(np.int32)))
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastrecover.geometry.metrics import Metric, TreeMetric
-from fastrecover.geometry.tree_index import TreeIndex
+from fastrecover.geometry.neighbours import Index
+from fastrecover.geometry.tree_index import GRID_COLUMNS, TreeIndex
 from fastrecover.points import Points
 from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
@@ -31,7 +32,8 @@ class Piece(NamedTuple):
     X: Floats
 
     def some(self, which: Any) -> "Piece":
-        return Piece(self.numbers[which], self.codes[which], self.X[which])
+        X = self.X[which] if isinstance(which, slice) else self.X.take(which, axis=0)
+        return Piece(self.numbers[which], self.codes[which], X)
 
 
 @dataclass(frozen=True)
@@ -103,18 +105,52 @@ class _Nearest:
     def search(self, queries: Rows, targets: Rows) -> None:
         alone = queries is targets and len(targets) <= targets.piece_size
         for held in targets.pieces():
+            if alone and isinstance(self.metric, TreeMetric):
+                held = self._borders(self.metric, held)
             index = self.metric.index(held.X)
             index.tag(np.arange(len(held.X)), held.codes)
             for asked in [held] if alone else queries.pieces():
                 # A few queries go first, so that the others have a bound to prune with.
                 for step in (401, 20, 1) if len(asked.X) > _SAMPLE else (1,):
-                    numbers, codes, Q = asked.some(slice(None, None, step))
-                    found, lengths = index.nearest(Q, self.lengths[codes], codes)
-                    hits = np.flatnonzero(found >= 0)
-                    np.minimum.at(self.lengths, codes[hits], lengths[hits])
-                    hits = hits[lengths[hits] == self.lengths[codes[hits]]]
-                    hits = hits[np.unique(codes[hits], return_index=True)[1]]
-                    self.ends[codes[hits]] = np.c_[numbers[hits], held.numbers[found[hits]]]
+                    self._ask(index, held, asked.some(slice(None, None, step)))
+
+    def _ask(self, index: Index, held: Piece, asked: Piece) -> None:
+        numbers, codes, Q = asked
+        found, lengths = index.nearest(Q, self.lengths[codes], codes)
+        hits = np.flatnonzero(found >= 0)
+        np.minimum.at(self.lengths, codes[hits], lengths[hits])
+        hits = hits[lengths[hits] == self.lengths[codes[hits]]]
+        hits = hits[np.unique(codes[hits], return_index=True)[1]]
+        self.ends[codes[hits]] = np.c_[numbers[hits], held.numbers[found[hits]]]
+
+    def _borders(self, metric: TreeMetric, piece: Piece) -> Piece:
+        """The rows that may be in a better pair. In few dimensions, most lie deep in a group.
+
+        A sample's small balls stand for the rows inside them, and the other rows for themselves.
+        """
+        if piece.X.shape[1] > GRID_COLUMNS or len(piece.X) < 8 * _SAMPLE:
+            return piece
+        marks = piece.some(slice(None, None, len(piece.X) // _SAMPLE))
+        index, own = TreeIndex(metric, marks.X), np.arange(len(marks.X))
+        index.tag(own, own)
+        radius = 2 * np.sort(index.nearest(marks.X, codes=own).distances)[len(own) * 9 // 10]
+        index.set_reach(np.full(len(own), radius))
+        balls = index.reaching(piece.X)
+        loose = np.flatnonzero((balls < 0) | (marks.codes.take(balls) != piece.codes))
+        balls[loose] = len(own) + np.arange(len(loose))
+        units = Piece(*map(np.concatenate, zip(marks, piece.some(loose), strict=True)))
+        radii = np.repeat([radius * (1 + ROOM), 0.0], [len(own), len(loose)])
+        index = TreeIndex(metric, units.X)
+        index.tag(np.arange(len(radii)), units.codes)
+        for step in (20, 1):
+            self._ask(index, units, units.some(slice(None, None, step)))
+        longer = radii + self.lengths[units.codes] * (1 + ROOM)
+        index.set_reach(radii)
+        keep = index.may_reach(units.X, longer, units.codes)
+        index.set_reach(longer)
+        keep |= index.may_reach(units.X, radii, units.codes)
+        keep[balls[0]] = True  # An index needs a row.
+        return piece.some(np.flatnonzero(keep.take(balls)))
 
     def narrow(
         self, metric: TreeMetric, queries: Rows, targets: Rows, balls: int

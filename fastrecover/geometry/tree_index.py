@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from fastrecover.geometry.metrics import TreeMetric
 
 _ENDLESS = 2**62
-_GRID_COLUMNS = 4
+GRID_COLUMNS = 4
 _LEAST = 5e-324  # No score lies between 0 and this, so being below it is being at most 0.
 
 
@@ -122,7 +122,7 @@ class TreeIndex(Index):
         ball_tree.refresh(self.tree, np.arange(len(reach), dtype=np.int32))
         self._grid: tuple[float, Ints] | None = None
         side = float(np.sort(self.tree.bonus)[len(reach) // 4])
-        if self.tree.X.shape[1] <= _GRID_COLUMNS and side > 1e-300:
+        if self.tree.X.shape[1] <= GRID_COLUMNS and side > 1e-300:
             self._grid = 1.25 / side, np.zeros(2 << len(reach).bit_length(), np.int32)
             fill_grid(self.tree, *self._grid)
 
@@ -156,14 +156,19 @@ class TreeIndex(Index):
     def _list(self, Q: Floats, mode: int, code: int, radius: float) -> tuple[Ints, Found]:
         if len(self._listing.lengths) < len(self.slots):
             self._listing = _listing(len(self.slots))
-        asked, listing = (
-            self._queries(self._images(Q), math.nextafter(radius, math.inf), code),
-            self._listing,
-        )
+        asked = self._queries(self._images(Q), math.nextafter(radius, math.inf), code)
+        listing, low = self._listing, 0
         listing.size[0] = 0
-        patience = self._patience if mode == TAKE else _ENDLESS
-        search.block(0, len(Q), self.tree, mode, patience, asked, listing)
-        self.hasty = self.hasty or bool(asked.unfinished.any())
+        # A few queries are given longer: a flood may hang on their finding one row.
+        patience = self._patience + 1024 // len(Q) if mode == TAKE else _ENDLESS
+        while low < len(Q):
+            had, high = listing.size[0], min(low + max(24, low // 2), len(Q))
+            search.block(low, high, self.tree, mode, patience, asked, listing)
+            unfinished = np.count_nonzero(asked.unfinished[low:high])
+            self.hasty = self.hasty or unfinished > 0
+            if listing.size[0] == had and 2 * unfinished > high - low:
+                break  # The other queries would mostly give up too.
+            low = high
         queries, slots = listing.pairs[: listing.size[0]].T
         return queries, Found(self.order[slots], listing.lengths[: len(slots)].copy())
 

@@ -127,9 +127,9 @@ def grow(kind: int, X: Floats, order: Ints, links: Ints, sizes: Floats, leaves: 
                 spare[at] = order[low + at * stride + lot % stride]
             a, b = _medoids(kind, X, spare, among, count)
             links[nodes, CENTRE], links[nodes + 1, CENTRE] = spare[a], spare[b]
-            for side in range(2):
-                centre = np.int64(links[nodes + side, CENTRE])
-                for at in range(low, high):
+            for at in range(low, high):
+                for side in range(2):
+                    centre = np.int64(links[nodes + side, CENTRE])
                     to[at, side] = distance(kind, X, np.int64(order[at]), X, centre)
             cut = _threshold(among, count, a, b)
             middle = _divide(order, spare, to, low, high, cut, sizes, nodes)
