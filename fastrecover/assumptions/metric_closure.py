@@ -164,7 +164,7 @@ class MetricClosure(Closure):
         code = int(targets.nearest[targets.slots[position]])
         if not self.seeded(code):
             return False
-        left, cluster = np.count_nonzero(targets.gaps >= 0), self.clusters[code]
+        left, cluster = int(np.count_nonzero(targets.gaps >= 0)), self.clusters[code]
         if left <= _STRAGGLERS * len(self.pool):
             return True
         # More than a few, but asking about several has not put an end to them.

@@ -130,7 +130,8 @@ class _Nearest:
         """
         if piece.X.shape[1] > GRID_COLUMNS or len(piece.X) < 8 * _SAMPLE:
             return piece
-        marks = piece.some(slice(None, None, len(piece.X) // _SAMPLE))
+        marked = np.arange(0, len(piece.X), len(piece.X) // _SAMPLE)
+        marks = piece.some(marked)
         index, own = TreeIndex(metric, marks.X), np.arange(len(marks.X))
         index.tag(own, own)
         radius = 2 * np.sort(index.nearest(marks.X, codes=own).distances)[len(own) * 9 // 10]
@@ -138,7 +139,7 @@ class _Nearest:
         balls = index.reaching(piece.X)
         loose = np.flatnonzero((balls < 0) | (marks.codes.take(balls) != piece.codes))
         balls[loose] = len(own) + np.arange(len(loose))
-        units = Piece(*map(np.concatenate, zip(marks, piece.some(loose), strict=True)))
+        units = piece.some(np.concatenate([marked, loose]))
         radii = np.repeat([radius * (1 + ROOM), 0.0], [len(own), len(loose)])
         index = TreeIndex(metric, units.X)
         index.tag(np.arange(len(radii)), units.codes)

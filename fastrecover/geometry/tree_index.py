@@ -164,7 +164,7 @@ class TreeIndex(Index):
         while low < len(Q):
             had, high = listing.size[0], min(low + max(24, low // 2), len(Q))
             search.block(low, high, self.tree, mode, patience, asked, listing)
-            unfinished = np.count_nonzero(asked.unfinished[low:high])
+            unfinished = int(np.count_nonzero(asked.unfinished[low:high]))
             self.hasty = self.hasty or unfinished > 0
             if listing.size[0] == had and 2 * unfinished > high - low:
                 break  # The other queries would mostly give up too.
