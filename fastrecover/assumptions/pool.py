@@ -66,6 +66,7 @@ class Pool:
         for name, array in self._store.items():
             setattr(self, name, array[:size])
         self.X.flags.writeable = False
+        self._order = np.empty(0, np.int64)
 
     def extend(self, rows: Ints, X: Floats) -> None:
         """Append rows that are not in the pool yet, as open."""
@@ -80,9 +81,12 @@ class Pool:
 
     def find(self, rows: Ints) -> Ints:
         """The position of each row, or -1."""
-        hits = np.flatnonzero(self.rows == rows[0] if len(rows) == 1 else np.isin(self.rows, rows))
-        where = dict(zip(self.rows[hits].tolist(), hits.tolist(), strict=True))
-        return np.array([where.get(row, -1) for row in rows.tolist()], np.int64)
+        if not (len(rows) and len(self)):
+            return np.full(len(rows), -1)
+        if len(self._order) < len(self):  # It is made of sorted runs, which a stable sort merges.
+            self._order = self.rows.argsort(kind="stable")
+        positions = self._order[self.rows.searchsorted(rows, sorter=self._order) % len(self)]
+        return np.where(self.rows[positions] == rows, positions, -1)
 
     def answer(self, position: int, code: int) -> None:
         """Record an answer. Raises `Contradiction` if the row was proved to be elsewhere."""

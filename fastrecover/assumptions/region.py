@@ -1,6 +1,6 @@
 """What some points of one cluster prove under a hull margin: the inside of K + gamma (K - K)."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,11 @@ from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.level import Levels, in_groups
 from fastrecover.tolerances import LEVEL_SLACK, ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.simplex import UNROLL, extremes
+from fastrecover_kernels.simd import padded
+from fastrecover_kernels.spread import protruding
 
+_GENERATORS = 24  # For each dimension. More of them save few pivots, and make each one dearer.
+_CANDIDATES = 3072
 LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
 
 
@@ -25,7 +28,7 @@ class Region:
     def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
         self.vertices, self.gamma = vertices, min(gamma, LARGEST_GAMMA)
         self.frame = frame = Frame(vertices)
-        self.levels = Levels(frame, expected=expected, around=self.gamma)
+        self.levels = Levels(frame, expected=expected)
         radius, stretch = frame.radius, 1 + 2 * self.gamma
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
         # The input's rounding moves the true margin a little. That is allowed for up to a cap,
@@ -41,7 +44,7 @@ class Region:
         return Region, (self.vertices, self.gamma, self.levels.expected)
 
     def proves(self, Y: Floats) -> Bools:
-        """Which of these coordinates, all on the affine hull, are in the region. Y is overwritten."""
+        """Which of these coordinates, all on the affine hull, are in the region. Changes Y."""
         Y *= self.push
         limit = self.gamma + LEVEL_SLACK
         return self.levels.bound(Y, limit, limit).upper <= limit
@@ -65,15 +68,16 @@ class Region:
         return self.frame.points.min(axis=0), self.frame.points.max(axis=0)
 
 
-def outermost(frame: Frame, X: Floats, rows: Ints, count: int) -> Ints:
-    """About `count` of the rows, which lie on the frame's affine hull: extreme, and well spread."""
+def outermost(frame: Frame, X: Floats, old: Ints, new: Ints) -> Ints:
+    """A few of these rows, all on the frame's affine hull, that nearly span the hull of them all."""
+    count, rows = _GENERATORS * frame.rank, np.append(old, new)
     if len(rows) <= count:
         return rows
-    table = in_groups(frame.locate(X, rows)[0][:, : frame.rank], UNROLL, np.float32)
-    found = extremes(table, _directions(frame.rank, count // 2)).astype(np.int64)
-    return rows[np.unique(found)]
-
-
-@cache
-def _directions(rank: int, count: int) -> Floats:
-    return in_groups(np.random.default_rng(0).normal(size=(count, rank)), 16, np.float32)
+    Y, norms = frame.locate(X, rows)
+    if len(new) > _CANDIDATES:
+        # The furthest may all lie on one side, so a share of the others is kept too.
+        norms[: len(old)] = norms[:: 4 * len(rows) // _CANDIDATES] = np.inf
+        kept = np.argpartition(-norms, len(old) + _CANDIDATES - 1)[: len(old) + _CANDIDATES]
+        Y, rows = Y[kept], rows[kept]
+    taken = protruding(in_groups(Y[:, : frame.rank], padded(1, np.float32), np.float32), count)
+    return rows.take(taken, mode="clip")

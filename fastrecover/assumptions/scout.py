@@ -9,7 +9,7 @@ from fastrecover.assumptions.closure import Suggestion
 from fastrecover.assumptions.pool import Pool
 from fastrecover.points import OPEN
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.scout import lower_nearest
+from fastrecover_kernels.scout import in_box, lower_nearest
 
 _CANDIDATES = 4096
 _FLAT = 1e-11  # A squared distance from an affine hull, over the squared size, that is rounding.
@@ -36,33 +36,36 @@ class Scout:
             self._origin = X[0].astype(np.float64)
             spread = np.abs(X[:_CANDIDATES] - self._origin).mean(axis=0)
             self._spread = np.where(spread > 0, spread, np.abs(self._origin) + 1)
-        fresh = np.subtract(X[old:].T, self._origin[:, None], order="C")
-        with np.errstate(over="ignore"):
-            fresh = np.clip(fresh / self._spread[:, None], -1e100, 1e100)
+        fresh = self._scaled(X[old:])
         self._columns = np.ascontiguousarray(np.concatenate([self._columns, fresh], axis=1))
         near, owner = self._blank(fresh.shape[1])
         self._lower(fresh, self._answers, near, owner)
         self._near, self._owner = np.append(self._near, near), np.append(self._owner, owner)
         self._gaps = np.append(self._gaps, np.full(len(near), np.inf))
 
-    def note(self, positions: Sequence[int]) -> None:
-        """Take in answers."""
+    def _scaled(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            columns = np.subtract(X.T, self._origin[:, None], order="C") / self._spread[:, None]
+        return np.clip(columns, -1e100, 1e100, out=columns)
+
+    def note(self, positions: Sequence[int], code: int) -> None:
+        """Take in some answers for one cluster."""
         self._answers += positions
-        self._lower(self._columns, positions, self._near, self._owner)
+        mine = np.flatnonzero(self._owner == code)
+        if 16 * len(mine) > len(self._near) or (self._owner[positions] != code).any():
+            self._lower(self._columns, positions, self._near, self._owner)
+        else:  # With many clusters, an answer that was expected changes little for the others.
+            near = self._near[mine]
+            self._lower(self._columns.take(mine, axis=1), positions, near, self._owner[mine])
+            self._near[mine] = near
 
     def touch(self, positions: Ints, gaps: Floats) -> None:
         """Record that these rows are on a cluster's fringe, the larger gaps further out."""
         self._gaps[positions] = np.minimum(self._gaps[positions], gaps)
 
-    def radius(self, positions: Ints) -> float:
-        """The largest distance from the first of these rows to another."""
-        offsets = self._columns[:, positions] - self._columns[:, positions[:1]]
-        return float(np.einsum("ij,ij->j", offsets, offsets).max()) ** 0.5
-
-    def within(self, position: int, radius: float) -> Ints:
-        near, owner = self._blank(len(self._near))
-        self._lower(self._columns, [position], near, owner)
-        return np.flatnonzero(near <= radius * radius)
+    def within(self, low: Floats, high: Floats) -> Ints:
+        """The positions in a box, and perhaps a few that rounding puts on its edge."""
+        return in_box(self._columns, *self._scaled(np.array([low, high])).T.copy())
 
     def suggest(
         self, count: int, pending: Ints, spanning: Iterable[tuple[int, Ints]]
@@ -74,11 +77,11 @@ class Scout:
         """
         askable = self.pool.askable()
         askable[pending] = False
-        distant = askable & np.isinf(self._gaps)
         chosen: list[int] = []
         spanned = []
         for code, corners in spanning:
-            mine = np.flatnonzero(distant & (self._owner == code))
+            mine = np.flatnonzero(self._owner == code)
+            mine = mine[askable[mine] & np.isinf(self._gaps[mine])]
             corners = np.append(corners, pending[self._owner[pending] == code])
             found = self._off_plane(
                 mine[:: 1 + len(mine) // _CANDIDATES], corners, count - len(chosen)
@@ -88,6 +91,7 @@ class Scout:
                 spanned.append(code)
             if len(chosen) == count:
                 return Suggestion(np.array(chosen)), spanned
+        distant = askable & np.isinf(self._gaps)
         fringe = not chosen and not distant.any()
         # An answer on the fringe may prove all the rest of it, so the fringe waits its turn.
         scores = np.where(askable if fringe else distant, self._near, -1.0)

@@ -84,7 +84,7 @@ class Hull:
         """
         gamma = as_number(gamma, "gamma")
         source = self._points(points)
-        levels = Levels(self._frame_for(source), self.solver, source.n, gamma)
+        levels = Levels(self._frame_for(source), self.solver, source.n)
         with parallel.limit(self.n_jobs):
             return source.map(partial(_contains, levels, gamma), np.dtype(bool))
 

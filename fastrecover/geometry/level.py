@@ -31,17 +31,14 @@ def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
 class Levels:
     """The level LP over a frame's points. It takes points by their coordinates in that frame.
 
-    `expected` is about how many points will be solved, and `around` the level that they will be
-    compared with: they decide how many starting bases are worth preparing, and where.
+    `expected` is about how many points will be solved. It decides how many starting bases are
+    worth preparing.
     """
 
-    def __init__(
-        self, frame: Frame, solver: str = "auto", expected: int = 0, around: float = 0.0
-    ) -> None:
+    def __init__(self, frame: Frame, solver: str = "auto", expected: int = 0) -> None:
         self.frame, self.solver = frame, solver
-        self.expected, self._around = expected, around
+        self.expected = expected
         self._programs: dict[Any, Program] = {}
-        self.pivots = 0
 
     def bound(
         self, Y: Floats, accept: float = -1.0, reject: float = np.inf, certify: bool = False
@@ -94,7 +91,7 @@ class Levels:
             return program
         Y = np.zeros((2**bits, program.vertices.shape[1]))
         Y[:, :bits] = 2 * (np.arange(2**bits)[:, None] >> np.arange(bits) & 1) - 1
-        Y *= (1 + min(self._around, 1.0)) * 0.9 * (1 if self._around else 0.6)
+        Y *= 0.6  # Well inside the hull, so that the basis is a wide one.
         solved = self._by_kernel(program, Y, -1.0, np.inf, True, True)
         return program._replace(bases=solved.bases, inverses=solved.inverses)
 
@@ -119,7 +116,6 @@ class Levels:
         cost = like.shape[1] * (20 + (program.table.nbytes + 4 * like[0].nbytes) / 400)
         arguments = Y, program, float(accept), float(reject), bounds
         parallel.run(bound_levels, -(-len(Y) // BUNCH), BUNCH * cost, *arguments)
-        self.pivots += int(bounds.pivots.sum())
         return bounds
 
     def _by_highs(self, Y: Floats, certify: bool) -> Bounds:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
-from fastrecover_kernels.simd import load, splat, store, total
+from fastrecover_kernels.simd import load, peek, splat, store, total
 
 WIDTH = 8  # Lanes of float64. Rows that are loaded as vectors are padded to a multiple of it.
 
@@ -61,7 +61,9 @@ def place(X: Floats, row: int, charts: Charts, c: int, out: Floats, at: int) -> 
     for part in range(0, padded, WIDTH):
         y = load(charts.shift, c * padded + part)
         for j in range(m):
-            u = (X[row, j] - charts.origin[c, j]) * charts.scale[c, j]
+            u = (peek(X, row * m + j) - peek(charts.origin, c * m + j)) * peek(
+                charts.scale, c * m + j
+            )
             y = y + splat(y, u) * load(charts.axes, (c * m + j) * padded + part)
         store(out, at + part, y)
         squares = squares + y * y

@@ -20,6 +20,8 @@ from fastrecover_kernels.simd import (
     lanes,
     larger,
     load,
+    peek,
+    poke,
     smaller,
     splat,
     store,
@@ -39,7 +41,7 @@ from fastrecover_kernels.simplex import (
 )
 
 BUNCH = 64  # Points in one item of work: enough to keep the lanes full.
-_LOWER, _VERTEX, _MOVED, _NEGATIVE = range(4)  # The rows of `Lanes.notes`.
+LOWER, VERTEX, MOVED, NEGATIVE = range(4)  # The rows of `Lanes.notes`.
 
 
 class Program(NamedTuple):
@@ -90,11 +92,11 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Single) -> float:
     for at in range(0, size, WIDTH):
         acc = load(Y, row * size + at)
         for i in range(order):
-            acc = acc - splat(Y, one.weights[i]) * load(V, one.basis[i] * size + at)
+            acc = acc - splat(Y, peek(one.weights, i)) * load(V, peek(one.basis, i) * size + at)
         store(one.residual, at, acc)
         squares = squares + acc * acc
     for i in range(order):
-        mass, rest = mass + abs(one.weights[i]), rest - one.weights[i]
+        mass, rest = mass + abs(peek(one.weights, i)), rest - peek(one.weights, i)
     one.residual[order - 1] = rest
     # The residual counts double, as the whitening itself was rounded.
     return (mass - 1) / 2 + np.sqrt(total(squares) + rest * rest)
@@ -102,18 +104,17 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Single) -> float:
 
 @leaf
 def _start(Y: Floats, row: int, program: Program, one: Single) -> tuple[int, float]:
-    """Solve on the basis remembered for this orthant. Returns it, and the sum of negative weights."""
+    """Solve on the basis remembered for this orthant. Returns it, and the negative weight."""
     cell, bit, i = 0, 1, 0
     while bit < len(program.bases):
-        cell += bit * (Y[row, i] > 0)
+        cell += bit * (peek(Y, row * Y.shape[1] + i) > 0)
         bit, i = 2 * bit, i + 1
     order, size, negative = one.basis.size, one.x.size, splat(one.x, 0)
     for at in range(0, size, lanes(one.x)):
         acc = load(program.inverses, ((cell + 1) * order - 1) * size + at)
         for k in range(order - 1):
-            acc = acc + splat(acc, Y[row, k]) * load(
-                program.inverses, (cell * order + k) * size + at
-            )
+            column = load(program.inverses, (cell * order + k) * size + at)
+            acc = acc + splat(acc, peek(Y, row * Y.shape[1] + k)) * column
         store(one.x, at, acc)
         negative = negative - smaller(acc, splat(acc, 0))
     return cell, total(negative)
@@ -124,7 +125,7 @@ def _enter(
     Y: Floats, row: int, program: Program, cell: int, one: Single, t: Tableau, at: Lanes, lane: int
 ) -> None:
     order, size = one.basis.size, one.x.size
-    at.rows[lane], at.notes[_LOWER, lane] = row, 0
+    at.rows[lane], at.notes[LOWER, lane] = row, 0
     for part in range(0, size, lanes(one.x)):
         # A nudge that differs from row to row breaks the ties on which the method could cycle.
         nudge = splat(one.x, 4 * program.epsilon)
@@ -136,15 +137,20 @@ def _enter(
             column = load(program.inverses, (cell * order + k) * size + part)
             zero = splat(column, 0)
             dual = dual + where_greater(zero, load(one.x, part), zero - column, column)
-        t.w[k, lane], t.x[k, lane], t.basis[k, lane] = total(dual), one.x[k], program.bases[cell, k]
-        t.signs[k, lane], at.direction[k, lane] = -1 if one.x[k] < 0 else 1, 0
-        at.y[k, lane] = Y[row, min(k, Y.shape[1] - 1)]
+        place, weight = k * lanes(t.x) + lane, peek(one.x, k)
+        poke(t.w, place, total(dual))
+        poke(t.x, place, weight)
+        poke(t.signs, place, 1 - 2 * (weight < 0))
+        poke(t.basis, place, peek(program.bases, cell * order + k))
+        poke(at.y, place, peek(Y, row * Y.shape[1] + min(k, Y.shape[1] - 1)))
+        poke(at.direction, place, 0)
         for i in range(order):
-            t.inverse[k, i, lane] = program.inverses[cell, k, i]
+            entry = peek(program.inverses, (cell * order + k) * size + i)
+            poke(t.inverse, (k * order + i) * lanes(t.x) + lane, entry)
 
 
 @leaf
-def _pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
+def pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
     """Raise each lane's lower bound, then pivot unless that rejects it or it is optimal."""
     rank, zero, one = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1)
     low, high, lowest, highest = price(program.table, t.w)
@@ -153,7 +159,7 @@ def _pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
         error = error + abs(get(t.w, k))
     error = error * splat(zero, (rank + 2) * program.epsilon * program.radius)
     bound = (inner(t.w, at.y, 0, 1, rank) - high - error) / (high - low + error + error)
-    lower = get(at.notes, _LOWER)
+    lower = get(at.notes, LOWER)
     for k in range(rank):
         put(at.direction, k, where_greater(bound, lower, get(t.w, k), get(at.direction, k)))
     lower = larger(bound, lower)
@@ -164,12 +170,12 @@ def _pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
     vertex = smaller(
         where_greater(above, below, highest, lowest), splat(zero, len(program.vertices) - 1)
     )
-    put(at.notes, _LOWER, lower)
-    put(at.notes, _VERTEX, vertex)
+    put(at.notes, LOWER, lower)
+    put(at.notes, VERTEX, vertex)
     for lane in range(lanes(t.x)):
-        j = int(at.notes[_VERTEX, lane])
+        first = int(peek(at.notes, VERTEX * lanes(t.x) + lane)) * program.vertices.shape[1]
         for k in range(rank):
-            t.entering[k, lane] = program.vertices[j, k]
+            poke(t.entering, k * lanes(t.x) + lane, peek(program.vertices, first + k))
     put(t.entering, rank, one)
     for i in range(rank + 1):
         put(t.u, i, inner(t.entering, t.inverse, i, rank + 1, rank + 1))
@@ -178,12 +184,12 @@ def _pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
     negative = zero
     for i in range(rank + 1):
         negative = negative - smaller(get(t.x, i), zero)
-    put(at.notes, _MOVED, leaving + one)
-    put(at.notes, _NEGATIVE, negative)
+    put(at.notes, MOVED, leaving + one)
+    put(at.notes, NEGATIVE, negative)
 
 
 @leaf
-def _refine(Y: Floats, row: int, V: Floats, inverse: Floats, accept: float, one: Single) -> float:
+def refine(Y: Floats, row: int, V: Floats, inverse: Floats, accept: float, one: Single) -> float:
     """The upper bound from `one`, after taking the rounding out of its weights if need be."""
     upper = _upper_bound(Y, row, V, one)
     for _ in range(3):
@@ -192,7 +198,7 @@ def _refine(Y: Floats, row: int, V: Floats, inverse: Floats, accept: float, one:
         for i in range(one.basis.size):
             change = 0.0
             for k in range(one.basis.size):
-                change += inverse[k, i] * one.residual[k]
+                change += inverse[k, i] * peek(one.residual, k)
             one.weights[i] += change
         upper = _upper_bound(Y, row, V, one)
     return upper if upper < np.inf else np.inf
@@ -210,12 +216,13 @@ def _leave(
     out: Bounds,
 ) -> None:
     row, order = at.rows[lane], one.basis.size
-    at.rows[lane], out.lower[row], out.upper[row] = -1, at.notes[_LOWER, lane], np.inf
+    at.rows[lane], out.lower[row], out.upper[row] = -1, at.notes[LOWER, lane], np.inf
     if out.lower[row] > limits[1] and not len(out.bases):
         return
     for i in range(order):
-        one.basis[i], one.weights[i] = int(t.basis[i, lane]), t.x[i, lane]
-    out.upper[row] = _refine(Y, row, program.vertices, t.inverse[:, :, lane], limits[0], one)
+        poke(one.basis, i, int(peek(t.basis, i * lanes(t.x) + lane)))
+        poke(one.weights, i, peek(t.x, i * lanes(t.x) + lane))
+    out.upper[row] = refine(Y, row, program.vertices, t.inverse[:, :, lane], limits[0], one)
     for k in range(order if len(out.bases) else 0):
         out.bases[row, k], out.weights[row, k] = one.basis[k], one.weights[k]
         if k < order - 1:
@@ -264,9 +271,9 @@ def _solve_all(
         busy = 0
         for lane in range(lanes(t.x)):
             if at.rows[lane] >= 0:
-                moved = at.notes[_MOVED, lane] > 0
+                moved = at.notes[MOVED, lane] > 0
                 out.pivots[at.rows[lane]] += moved
-                going = moved and at.notes[_NEGATIVE, lane] > max(accept, 0.0)
+                going = moved and at.notes[NEGATIVE, lane] > max(accept, 0.0)
                 if not going or out.pivots[at.rows[lane]] > 100 + 30 * order:
                     _leave(Y, program, limits, t, at, lane, one, out)
             while at.rows[lane] < 0 and row < stop:
@@ -274,13 +281,14 @@ def _solve_all(
                 out.lower[row], out.upper[row] = 0.0, np.inf
                 if negative <= accept and not len(out.bases):
                     for i in range(order):
-                        one.basis[i], one.weights[i] = program.bases[cell, i], one.x[i]
+                        poke(one.basis, i, peek(program.bases, cell * order + i))
+                        poke(one.weights, i, peek(one.x, i))
                     inverse = program.inverses[cell]
-                    out.upper[row] = _refine(Y, row, program.vertices, inverse, accept, one)
+                    out.upper[row] = refine(Y, row, program.vertices, inverse, accept, one)
                 else:
                     _enter(Y, row, program, cell, one, t, at, lane)
                 row += 1
             busy += at.rows[lane] >= 0
         if not busy:
             return
-        _pivot(program, limits[1], t, at)
+        pivot(program, limits[1], t, at)

@@ -1,10 +1,11 @@
-"""Distances from a few points to all, with the points stored by columns."""
+"""Passes over a pool, with the points stored by columns."""
 
 import numpy as np
 
-from fastrecover_kernels.jit import Floats, Ints, OverPoints
+from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel
 
 _TILE = 512
+_SCANNED = 3  # Columns that a box test reads whole. The rest are read for the survivors.
 
 
 @OverPoints
@@ -26,3 +27,21 @@ def lower_nearest(
             for i in range(best.size):
                 owners[i] = code if squares[i] < best[i] else owners[i]
                 best[i] = min(best[i], squares[i])
+
+
+@kernel
+def in_box(columns: Floats, low: Floats, high: Floats) -> Ints:
+    """The points from `low` to `high` in every column."""
+    inside = np.ones(columns.shape[1], np.bool_)
+    for j in range(min(len(columns), _SCANNED)):
+        column, least, most = columns[j], low[j], high[j]
+        for i in range(inside.size):
+            inside[i] &= (least <= column[i]) & (column[i] <= most)
+    kept = np.flatnonzero(inside)
+    for j in range(_SCANNED, len(columns)):
+        count = 0
+        for i in kept:
+            kept[count] = i
+            count += (low[j] <= columns[j, i]) & (columns[j, i] <= high[j])
+        kept = kept[:count]
+    return kept

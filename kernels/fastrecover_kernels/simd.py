@@ -107,6 +107,29 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def peek(_: Any, array: Any, offset: Any) -> Any:
+    """The one element at `offset`. See `poke`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args, context.get_data_type(array.dtype))
+        return builder.load_atomic(address, "unordered", array.dtype.bitwidth // 8)
+
+    return array.dtype(array, types.intp), build
+
+
+@intrinsic
+def poke(_: Any, array: Any, offset: Any, value: Any) -> Any:
+    """Write one element. It is an unordered atomic, which is a plain move that LLVM leaves alone:
+    a short strided loop is several times slower once turned into gathers and scatters."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = _address(context, builder, array, args, args[2].type)
+        builder.store_atomic(args[2], address, "unordered", array.dtype.bitwidth // 8)
+
+    return types.void(array, types.intp, array.dtype), build
+
+
+@intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
     """A number in every lane, in the precision of the array or vector `like`."""
     vector = Vector(like.dtype)

@@ -162,14 +162,3 @@ def exchange(t: Tableau, leaving: Any, vertex: Any, sign: Any) -> None:
             put(t.inverse, k * order + i, entry)
             dual = dual + entry * get(t.signs, i)
         put(t.w, k, dual)
-
-
-@kernel
-def extremes(table: Floats, directions: Floats) -> Floats:
-    """The lowest and highest vertex along each direction, given as (groups, rank, lanes)."""
-    found = lane_buffer(table, 2 * len(directions))
-    for g in range(len(directions)):
-        _, _, lowest, highest = price(table, directions[g])
-        put(found, 2 * g, lowest)
-        put(found, 2 * g + 1, highest)
-    return found

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastrecover_kernels.frame import WIDTH, Charts, departure, place
 from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
-from fastrecover_kernels.simd import larger, load, splat, store
+from fastrecover_kernels.simd import larger, load, peek, poke, splat, store
 
 
 class BoxTree(NamedTuple):
@@ -26,15 +26,15 @@ def boxes_holding(X: Floats, row: int, tree: BoxTree, excess: Floats, found: Int
         node = found[head]
         worst = splat(excess, 0)
         for j in range(m):
-            x, at = splat(excess, X[row, j]), (node * m + j) * WIDTH
+            x, at = splat(excess, peek(X, row * m + j)), (node * m + j) * WIDTH
             worst = larger(worst, larger(load(tree.low, at) - x, x - load(tree.high, at)))
         store(excess, 0, worst)
         for lane in range(WIDTH):
-            found[tail] = WIDTH * node + 1 + lane
-            tail += excess[lane] <= 0
+            poke(found, tail, WIDTH * node + 1 + lane)
+            tail += peek(excess, lane) <= 0
         head += 1
     for i in range(head, tail):
-        found[i - head] = tree.leaves[found[i] - nodes]
+        poke(found, i - head, peek(tree.leaves, peek(found, i) - nodes))
     return tail - head
 
 

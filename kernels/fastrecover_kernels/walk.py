@@ -12,14 +12,14 @@ import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints, OverPoints, leaf
 from fastrecover_kernels.level import (
-    _LOWER,
-    _MOVED,
-    _NEGATIVE,
+    LOWER,
+    MOVED,
+    NEGATIVE,
     Lanes,
     Program,
     Single,
-    _pivot,
-    _refine,
+    pivot,
+    refine,
 )
 from fastrecover_kernels.rows import mix
 from fastrecover_kernels.simd import splat, where_greater
@@ -108,7 +108,7 @@ def _try(program: Program, chains: Chains, chain: int, s: Steps, t: Tableau, at:
     for i in range(order - 1):
         s.trial[lane, i] = s.origin[lane, i] + s.bracket[lane, 2] * s.along[lane, i]
         at.y[i, lane] = s.trial[lane, i]
-    at.y[order - 1, lane], at.notes[_LOWER, lane], s.pivots[lane] = 1, 0, 0
+    at.y[order - 1, lane], at.notes[LOWER, lane], s.pivots[lane] = 1, 0, 0
     if s.wear[lane] >= _REFRESH:
         s.wear[lane] = 0
         for k in range(order):
@@ -137,11 +137,11 @@ def _judge(
 ) -> None:
     """Act on a finished trial: move there and begin the next step, or cut the bracket."""
     lane, inside = chain % TEAM, False
-    if not at.notes[_LOWER, lane] > 0:
+    if not at.notes[LOWER, lane] > 0:
         for i in range(one.basis.size):
             one.basis[i], one.weights[i] = int(t.basis[i, lane]), t.x[i, lane]
         V, inverse = body.program.vertices, t.inverse[:, :, lane]
-        inside = _refine(s.trial, lane, V, inverse, body.slack, one) <= body.slack
+        inside = refine(s.trial, lane, V, inverse, body.slack, one) <= body.slack
         chains.failed[chain] += not inside
     move, number = s.bracket[lane, 2], s.number[lane]
     if not inside:
@@ -207,14 +207,14 @@ def _walk(
                 changed = True
         if changed:
             _warm_start(t, at.y, fresh)
-        _pivot(body.program, 0.0, t, at)
+        pivot(body.program, 0.0, t, at)
         busy = 0
         for lane in range(TEAM):
             if s.number[lane] < last and not chains.failed[leader + lane]:
                 busy += 1
                 s.pivots[lane] += 1
                 s.wear[lane] += 1
-                going = at.notes[_MOVED, lane] > 0 and at.notes[_NEGATIVE, lane] > 0
+                going = at.notes[MOVED, lane] > 0 and at.notes[NEGATIVE, lane] > 0
                 if not going or s.pivots[lane] > 100 + 30 * len(t.x):
                     _judge(body, chains, leader + lane, thin, s, t, at, one)
                     fresh[0, lane] = 1

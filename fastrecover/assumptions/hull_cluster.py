@@ -1,0 +1,131 @@
+"""One cluster under a hull margin, as it floods a pool."""
+
+import numpy as np
+
+from fastrecover.assumptions.pool import Pool
+from fastrecover.assumptions.region import Region, outermost
+from fastrecover.assumptions.scout import Scout
+from fastrecover.geometry.frame import Frame
+from fastrecover.points import OPEN
+from fastrecover_kernels.jit import Floats, Ints
+
+_FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
+_DEEP = 4096  # The most vertices in the region that is tried when the generators are stuck.
+_DEEP_FIRST = 128  # Rows tried on it before giving up.
+_CHEAP = 512  # So many rows are all tried again after any growth.
+_GROWN = 1 / 32  # More are tried again once the cluster has grown by this share.
+_LOCAL_ROWS, _LOCAL_VERTICES = 96, 256
+
+
+class HullCluster:
+    """A few extreme members, the generators, do most of the work. The rest help when they stall.
+
+    At a small gamma a cluster grows by a row or two at a time, thousands of times. Each such step
+    changes the hull only nearby, so only the rows there are tried again.
+    """
+
+    def __init__(self, pool: Pool, scout: Scout, code: int, gamma: float, seeds: Ints) -> None:
+        self.pool, self.scout, self.code = pool, scout, code
+        self.generators = self._members = seeds
+        self.region = Region(pool.X[seeds], gamma)
+        self._fresh = seeds  # The members that no row has been tried against.
+        self._tried = (0, 0)  # The sizes of the pool and of the cluster when all rows last were.
+        self._nearby = seeds[:0]
+        self._nearby_for: tuple[int, Floats, Floats] | None = None  # A pool size and a box.
+        # Until all rows are next tried: a frame, the rows about, their coordinates and norms.
+        self._atlas: tuple[Frame, Ints, Floats, Floats] | None = None
+
+    def simplex(self) -> Ints:
+        return self.generators[self.region.frame.corners]
+
+    def regions(self, rows: int) -> list[Region]:
+        """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
+        first = Region(self.region.vertices, self.region.gamma, rows)
+        return [first, *filter(None, [self._deep()])]
+
+    def admit(self, positions: Ints) -> None:
+        """Take in answers, which unlike proved rows may lie off the affine hull."""
+        self._use(np.append(self.generators, positions), positions)
+
+    def _use(self, generators: Ints, fresh: Ints) -> None:
+        self.generators, self._fresh = generators, np.append(self._fresh, fresh)
+        self._members = np.append(self._members, fresh)
+        self.region = Region(self.pool.X[generators], self.region.gamma)
+
+    def flood(self) -> None:
+        pool = self.pool
+        while len(self._fresh) or self._tried[0] < len(pool):
+            targets, fresh, self._fresh = self._targets(), self._fresh, self._fresh[:0]
+            size, members = self._tried
+            grown = len(self._members) - members >= _GROWN * members
+            if size < len(pool) or grown or len(targets) <= _CHEAP:
+                changed = len(self._members) > members
+                joined = self._try_all(targets if changed else targets[targets >= size])
+                self._tried, self._atlas = (len(pool), len(self._members)), None
+            else:
+                joined = self._try_near(targets, fresh)
+            if len(joined):
+                pool.prove(joined, self.code)
+                if self.region.frame.rank:
+                    self._use(outermost(self.region.frame, pool.X, self.generators, joined), joined)
+
+    def _targets(self) -> Ints:
+        """The rows near enough to be reached that are open, or another cluster's answers."""
+        pool, gamma, known = self.pool, self.region.gamma, self._nearby_for
+        low, high = self.region.box(gamma + 0.1)
+        if not (
+            known and known[0] == len(pool) and (known[1] <= low).all() and (high <= known[2]).all()
+        ):
+            box = self.region.box(2 * gamma + 2 * _FRINGE)
+            self._nearby, self._nearby_for = self.scout.within(*box), (len(pool), *box)
+        nearby, codes = self._nearby, pool.codes[self._nearby]
+        self._nearby = nearby[(codes == OPEN) | (pool.asked[nearby] & (codes != self.code))]
+        return self._nearby
+
+    def _try_all(self, targets: Ints) -> Ints:
+        inside, gaps = self.region.test(self.pool.X, targets)
+        if inside.any():
+            return targets[inside]
+        near = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + self.region.gamma)) ** 2)
+        self.scout.touch(targets[near], gaps[near])
+        near = near[gaps[near] <= 1.1]
+        rows = targets[near[gaps[near].argsort()]]
+        deep = self._deep() if len(rows) else None
+        joined, start, size = [rows[:0]], 0, _DEEP_FIRST
+        while deep and start < len(rows) and (not start or len(joined[-1])):
+            part = rows[start : start + size]
+            joined.append(part[deep.test(self.pool.X, part)[0]])
+            start, size = start + size, 2 * size
+        return np.concatenate(joined)
+
+    def _deep(self) -> Region | None:
+        """The region of the outer members, if there are more of those than generators."""
+        frame, members = self.region.frame, self._members
+        if frame.rank < 2 or len(members) <= len(self.generators):
+            return None
+        if len(members) > _DEEP:
+            members = _least(members, -frame.locate(self.pool.X, members)[1], _DEEP)
+        return Region(self.pool.X[np.union1d(members, self.generators)], self.region.gamma)
+
+    def _try_near(self, targets: Ints, fresh: Ints) -> Ints:
+        """Try the rows nearest the fresh members, on the members nearest those."""
+        pool, frame = self.pool, self.region.frame
+        if self._atlas is None:
+            norms = frame.locate(pool.X, targets)[1]
+            rows = np.append(self._members, targets[norms <= 2 * self.region.outer])
+            Y = frame.locate(pool.X, rows)[0]
+            self._atlas = frame, rows, np.array(Y.T, np.float32, order="C"), (Y * Y).sum(axis=1)
+        frame, rows, columns, norms = self._atlas
+        centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // 32])[0]
+        heights = (centres.clip(-1e9, 1e9).astype(np.float32) @ columns).max(axis=0)
+        codes = pool.codes[rows]
+        mine, left = np.flatnonzero(codes == self.code), np.flatnonzero(codes == OPEN)
+        vertices = rows[_least(mine, -heights[mine], _LOCAL_VERTICES)]
+        nearest = rows[_least(left, norms[left] - 2 * heights[left], _LOCAL_ROWS)]
+        tried = np.append(nearest, targets[pool.asked[targets] & (pool.codes[targets] != OPEN)])
+        local = Region(pool.X[np.append(vertices, self.generators)], self.region.gamma)
+        return tried[local.test(pool.X, tried)[0]]
+
+
+def _least(rows: Ints, scores: Floats, count: int) -> Ints:
+    return rows[np.argpartition(scores, count)[:count]] if len(rows) > count else rows
