@@ -5,13 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
-from oracles import Oracle, finish
 from scipy.spatial.distance import cdist
 from scipy.stats import binom
 
 import fastrecover as fr
 from fastrecover.recovery import guesser
 from fastrecover.recovery.learner import Learner
+from oracles import Oracle, finish
 
 X, y = fr.datasets.make_clusters(2000, 2, 4, 0.5, seed=0, condition=1.0)
 

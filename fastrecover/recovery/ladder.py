@@ -139,7 +139,7 @@ class Ladder(Stage):
         self._gamma, self._outcome = float(f"{gamma:.2g}"), None
         self._prover = Prover(job, self._family.at(self._gamma))
         self._yields: deque[float] = deque(maxlen=3)
-        self._before = (0, 0)
+        self._before: tuple[int, int] = (0, 0)  # Rows resolved, and then asked, last round.
 
     def _settle(self) -> list[int]:
         """Test a closure that covers all the rows, and accept it once its tests are answered."""

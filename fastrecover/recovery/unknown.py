@@ -115,8 +115,8 @@ class Unknown(Strategy):
         asked = len(self._heard)
         if self._blanks == _BLANKS and self._allowed and asked * self.job.max_error < _BLANKS:
             warnings.warn(
-                f'{_BLANKS} of {asked:,} answers were "don\'t know", and in an audit each counts as '
-                "a possible error. If such rows are scattered and more than max_error of all, "
+                f'{_BLANKS} of {asked:,} answers were "don\'t know", and in an audit each counts '
+                "as a possible error. If such rows are scattered and more than max_error of all, "
                 "expect most rows to be asked.",
                 stacklevel=2,
             )
