@@ -57,10 +57,17 @@ def test_membership_agrees_with_qhull_on_any_number_of_threads(m):
         np.testing.assert_array_equal(fr.Hull(V, n_jobs=n_jobs).contains(points), expected)
 
 
-@pytest.mark.parametrize("m", [2, 4, 7])
+@pytest.mark.parametrize("case", ["boundary", "far away", "tiny", "extreme"])
+def test_awkward_hulls_through_the_facets(case):
+    vertices, inside, outside = AWKWARD[case]
+    found = fr.Hull(vertices).contains(np.tile([*inside, *outside], (20_000, 1)))
+    assert found.tolist() == ([True] * len(inside) + [False] * len(outside)) * 20_000
+
+
+@pytest.mark.parametrize("m", [2, 3, 7])
 def test_a_lattice_where_every_pivot_ties(m):
     cube = np.array(list(itertools.product([0, 2], repeat=m)))
-    points = np.random.default_rng(0).integers(-1, 5, (2000, m))
+    points = np.random.default_rng(0).integers(-1, 5, (20_000, m))
     expected = np.maximum(np.maximum(points - 2, -points).max(axis=1), 0) / 2
     hull = fr.Hull(cube)
     np.testing.assert_allclose(hull.level(points), expected, atol=1e-9)

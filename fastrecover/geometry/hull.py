@@ -1,5 +1,6 @@
 """The convex hull of some vertices, in any dimension and of any rank."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastrecover import parallel
+from fastrecover.geometry import facets
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.points import Points, as_points
@@ -85,8 +87,11 @@ class Hull:
         gamma = as_number(gamma, "gamma")
         source = self._points(points)
         levels = Levels(self._frame_for(source), self.solver, source.n)
+        test: Callable[[Floats], Bools] = partial(_contains, levels, gamma)
+        if self.solver == "auto" and not gamma and facets.suits(levels.frame, source.n):
+            test = facets.Facets(levels.frame, 2 * _allowance(levels.frame, 0.0), test)
         with parallel.limit(self.n_jobs):
-            return source.map(partial(_contains, levels, gamma), np.dtype(bool))
+            return source.map(test, np.dtype(bool))
 
     def level(self, points: Any) -> Floats:
         """The least gamma at which each row is contained: infinite off the affine hull."""
