@@ -72,8 +72,10 @@ class MetricClosure(Closure):
     def _catch_up(self) -> None:
         """Take in the rows appended and the answers added since the last time."""
         pool = self.pool
-        if len(pool) > len(self._joined):
-            self._joined = np.pad(self._joined, (0, len(pool) - len(self._joined)))
+        if len(pool) > (old := len(self._joined)):
+            self._joined = np.pad(self._joined, (0, len(pool) - old))
+            if len(pool) > 2 * old and self._placed == len(self._added) > 0:
+                self._absorb(old)
             self.targets, self._spread = Targets(pool), 0
             self._restless.update(self.clusters)
             for cluster in self.clusters.values():
@@ -88,6 +90,18 @@ class MetricClosure(Closure):
         for position in proved.tolist():  # Other clusters have passed over it so far.
             if (code := self._reacher(position)) != OPEN:
                 raise Contradiction(int(pool.rows[position]), code)
+
+    def _absorb(self, start: int) -> None:
+        """Sweep many new rows, which is parallel, so that only the rest need indexing."""
+        pool = self.pool
+        codes = pool.codes[start:].copy()
+        Landmarks(pool.X, self._groups, len(codes), False)(pool.X[start:], 0, codes)
+        found = np.flatnonzero(codes != pool.codes[start:])
+        for code in np.unique(codes[found]).tolist():
+            positions = start + found[codes[found] == code]
+            pool.prove(positions, code)
+            self._joined[positions] = True
+            self.clusters[code].admit(pool.X, positions)
 
     def _admit(self, positions: Ints, code: int, tag: int, but: Index | None = None) -> None:
         self._joined[positions] = True

@@ -26,6 +26,7 @@ class Cluster:
         Every pair that has been `ends`, to explain the steps that relied on it.
     searched
         The reach with which the surroundings of all but the latest members have been searched.
+        It is -1 when there are new rows to search among.
     """
 
     def __init__(self, metric: Metric, gamma: float, first: int) -> None:
@@ -88,9 +89,10 @@ class Cluster:
 
     def sources(self, X: Floats) -> Ints:
         """The members to search around next: the latest, or all if the reach has grown since."""
-        if self._fresh:
+        if self._fresh and self.searched >= 0:
             fresh, self._fresh = np.concatenate(self._fresh), []
             return fresh
+        self._fresh = []
         self._stretch(X)
         stale, self.searched = self.searched < self.reach, self.reach
         return self.members if stale else self.members[:0]

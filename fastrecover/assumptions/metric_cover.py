@@ -64,4 +64,4 @@ def _core(index: Index, X: Floats, reach: Floats, rows: int) -> float:
     shares.sort()
     usual, most = shares[len(shares) // 2], shares[-1 - held]
     # Where all gaps are alike, as in high dimension, a rim leads nowhere and is dear to find.
-    return max(0.5, float(most + (1 - most) * usual / most)) if most else 0.5
+    return float(np.clip(most + (1 - most) * (usual / most), 0.5, 1.0)) if most else 0.5

@@ -76,12 +76,17 @@ class Rows:
         return replace(self, groups=groups)
 
     def where(self, keep: Bools) -> Self:
-        """The rows for which `keep`, which is in the order of `pieces`, is true."""
+        """At least the rows for which `keep`, which is in the order of `pieces`, is true.
+
+        Among many rows, a group that would not halve stays whole. That bounds the memory of the lists.
+        """
         groups, low = [], 0
         for code, numbers in self.groups:
             chosen, low = keep[low : low + len(numbers)], low + len(numbers)
-            if chosen.any():
-                groups.append((code, numbers if chosen.all() else _as_array(numbers)[chosen]))
+            if 2 * np.count_nonzero(chosen) > len(numbers) and len(keep) > self.piece_size:
+                groups.append((code, numbers))
+            elif chosen.any():
+                groups.append((code, _as_array(numbers)[chosen]))
         return replace(self, groups=groups)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastrecover.geometry.metrics import Metric, TreeMetric
 from fastrecover.geometry.neighbours import Found, Index, ScanIndex
-from fastrecover.tolerances import DISTANCE_NOISE
+from fastrecover.tolerances import DISTANCE_NOISE, ROOM
 from fastrecover_kernels.ball_tree import GONE
 from fastrecover_kernels.distance import CHEBYSHEV
 from fastrecover_kernels.jit import Floats, Ints
@@ -65,12 +65,13 @@ class PivotIndex(ScanIndex):
 
     def _pair(self, Q: Floats, at: Floats, rows: Floats, places: Floats, reach: Floats) -> Ints:
         """As `_match`, given the coordinates of both sides."""
-        found = _BOUND.index(places).nearest(at, np.nextafter(reach.max(), np.inf)).positions
+        slack = ROOM * float(places.max()) + 5e-324  # Coordinates are rounded, and a tie counts.
+        found = _BOUND.index(places).nearest(at, float(reach.max()) + slack).positions
         tried = np.flatnonzero(found >= 0)
         ends = found[tried]
         for query in tried[self.metric.paired(Q[tried], rows[ends]) > reach[ends]].tolist():
             room = reach - _BOUND.between(places, at[query, None])[:, 0]
-            hopeful = np.flatnonzero(room >= 0)
+            hopeful = np.flatnonzero(room >= -slack)
             hopeful = hopeful[np.argsort(-room[hopeful], kind="stable")]
             hit = self._match(Q[query, None], rows[hopeful], reach[hopeful])[0]
             found[query] = hopeful[hit] if hit >= 0 else -1

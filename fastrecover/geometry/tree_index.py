@@ -166,8 +166,8 @@ class TreeIndex(Index):
             search.block(low, high, self.tree, mode, patience, asked, listing)
             unfinished = int(np.count_nonzero(asked.unfinished[low:high]))
             self.hasty = self.hasty or unfinished > 0
-            if listing.size[0] == had and 2 * unfinished > high - low:
-                break  # The other queries would mostly give up too.
+            if 2 * (listing.size[0] - had) < unfinished > (high - low) / 2:
+                break  # The other queries would mostly give up too, with little to show.
             low = high
         queries, slots = listing.pairs[: listing.size[0]].T
         return queries, Found(self.order[slots], listing.lengths[: len(slots)].copy())
