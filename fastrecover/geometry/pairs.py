@@ -78,7 +78,7 @@ class Rows:
     def where(self, keep: Bools) -> Self:
         """At least the rows for which `keep`, which is in the order of `pieces`, is true.
 
-        Among many rows, a group that would not halve stays whole. That bounds the memory of the lists.
+        Among many rows, a group that would not halve stays whole, which bounds the memory.
         """
         groups, low = [], 0
         for code, numbers in self.groups:
