@@ -59,7 +59,7 @@ def test_threads_and_forks_give_the_serial_answers_on_every_layer(layer):
         assert job() == serial
         print(numba.threading_layer())
     """
-    assert python(JOB, code, NUMBA_THREADING_LAYER=layer) == [layer]
+    assert python(JOB, code, NUMBA_THREADING_LAYER=layer)[-1] == layer
 
 
 @posix

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrecover import parallel
 from fastrecover.cli.sheet import Sheet, spool
 
+_THREADS = 2  # Each has buffers of its own, which count against the limit on memory.
 _PLAIN = re.compile(r"BOOLEAN|FLOAT|DOUBLE|U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _LIST = re.compile(rf"({_PLAIN.pattern})\[\d*\]")
 _INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # What pandas calls its index.
@@ -30,11 +32,16 @@ def connect(scratch: Path, name: str) -> Any:
     settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
-        "memory_limit": "1GB",
+        "threads": min(parallel.thread_count(), _THREADS),
     }
     database = import_duckdb().connect(scratch / f"{name}.duckdb", config=settings)
     database.execute("SET enable_progress_bar = false")
     return database
+
+
+def limit_memory(database: Any, columns: int) -> None:
+    """Keep stored tables in the scratch folder, with room for each column's buffers."""
+    database.execute(f"SET memory_limit = '{256 + 4 * columns:d}MB'")
 
 
 class DatabaseSheet(Sheet):
@@ -58,16 +65,8 @@ class DatabaseSheet(Sheet):
 
     def points(self, columns: Sequence[int]) -> NDArray[Any]:
         single = all(self._types[column].startswith("FLOAT") for column in columns)
-        # With decimal commas, a point would group thousands: it is made unreadable.
-        marks = "'\u2212,.', '-.?'" if self._has_decimal_commas(columns) else "'\u2212', '-'"
-        terms = [
-            f"c{column}"
-            if _LIST.fullmatch(self._types[column])
-            else f"c{column}::DOUBLE"
-            if _PLAIN.fullmatch(self._types[column])
-            else f"try_cast(translate(trim(c{column}::VARCHAR), {marks}) AS DOUBLE)"
-            for column in columns
-        ]
+        commas = self._has_decimal_commas(columns)
+        terms = [_as_number(f"c{column}", self._types[column], commas) for column in columns]
         lengths: dict[int, int] = {}
 
         def read(start: int, stop: int) -> NDArray[Any]:
@@ -153,7 +152,23 @@ class DatabaseSheet(Sheet):
         return ValueError(f"{where} {problem}")
 
 
+def _as_number(column: str, kind: str, decimal_comma: bool) -> str:
+    """SQL for a column's numbers, with NULL for a cell that is not one."""
+    if _LIST.fullmatch(kind):
+        return column
+    if _PLAIN.fullmatch(kind):
+        return f"{column}::DOUBLE"
+    text = f"{column}::VARCHAR"
+    if decimal_comma and kind == "VARCHAR":  # A point would group thousands: it is made unreadable.
+        text = f"replace(replace({text}, '.', '?'), ',', '.')"
+    tidied = f"replace(trim({text}), '\u2212', '-')"
+    return f"coalesce(try_cast({text} AS DOUBLE), try_cast({tidied} AS DOUBLE))"
+
+
 def open_parquet(database: Any, path: Path, scratch: Path) -> Sheet:
+    # Either would hold whole row groups, or the whole file, in memory.
+    database.execute("SET disable_parquet_prefetching = true")
+    database.execute("SET enable_external_file_cache = false")
     reader = "read_parquet(?, hive_partitioning = false, file_row_number = true)"
     parameters = [glob.escape(str(path))]
     *described, _ = database.execute(f"DESCRIBE SELECT * FROM {reader}", parameters).fetchall()

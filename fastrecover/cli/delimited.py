@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from fastrecover.cli.database import DatabaseSheet
+from fastrecover.cli.database import DatabaseSheet, limit_memory
 from fastrecover.cli.sheet import Sheet, folded, listed
 
 _TOP = 200  # Lines.
@@ -60,6 +60,7 @@ def open_delimited(
             "right one, as in --encoding cp1252 or --encoding utf-16"
         ) from error
     columns = {f"c{at}": "VARCHAR" for at in range(len(names))}
+    limit_memory(database, len(names))
     database.execute(_READ, [glob.escape(str(body)), separator, columns])
     body.unlink()
     table = _drop_empty_rows(database, list(columns), separator, skipped)
@@ -134,7 +135,8 @@ def _drop_empty_rows(database: Any, columns: Sequence[str], separator: str, skip
                 f"{text.strip()!r:.100}"
             )
         empty += 1
-    blank = f"trim(concat({', '.join(columns)})) = ''"
+    joined = f"concat({', '.join(columns)})"
+    blank = f"CASE WHEN trim(c0) != '' THEN false ELSE trim({joined}) = '' END"
     (left,) = database.execute(f"SELECT count(*) FROM lines WHERE {blank}").fetchone()
     if empty + left:
         warnings.warn(f"passed over empty rows ({empty + left})", stacklevel=1)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrecover.cli.database import connect
+from fastrecover.cli.database import connect, limit_memory
 from fastrecover.cli.sheet import folded, pieces
 from fastrecover.cli.table import Table
 from fastrecover.recovery.files import replacing, write_npy
@@ -50,6 +50,7 @@ def _write_parquet(path: Path, table: Table, result: Result) -> None:
     labels = _one_type(result.classes)
     name = _id_name(table).replace('"', '""')
     with closing(connect(table.scratch, "output")) as database:
+        limit_memory(database, 3)
         for start, stop in pieces(table.n):
             codes, ids = result.codes[start:stop], table.ids(start, stop)
             piece = {

@@ -10,6 +10,7 @@ import click
 import numpy as np
 
 import fastrecover as fr
+from fastrecover import parallel
 from fastrecover.cli.child import Child
 from fastrecover.cli.database import import_duckdb
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
@@ -77,14 +78,14 @@ def recover(file: Path, as_json: bool, **options: Any) -> None:
     The exit code is 0 when done, 1 after a failure, 2 for bad input, 3 when the budget or /quit
     stopped the run, and 130 after Ctrl-C. The same command resumes from the journal.
     """
-    with plain_errors(), compile_notice(None):
+    with plain_errors(), compile_notice(None), parallel.limit(options["threads"]):
         _refuse_clashes(options)
         assume, (output, journal) = _assumption(options), _targets(file, options)
         kind = PairRecovery if options["pairs"] else Recovery
         settings = {name: options[name] for name in _FOR_THE_RUN}
         with (
             open_table(file, *how_to_read(options)) as table,
-            kind(table.X, assume, journal=journal, n_jobs=options["threads"], **settings) as run,
+            kind(table.X, assume, journal=journal, **settings) as run,
         ):
             try:
                 _answer(run, table, options)
