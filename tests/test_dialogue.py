@@ -1,5 +1,6 @@
 import pickle
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -280,9 +281,10 @@ def test_the_progress_bar_is_silent_off_a_terminal_unless_asked_for(capsys):
     assert "% of rows" in capsys.readouterr().err
 
 
-def test_codes_are_written_to_a_file_that_a_later_run_replaces(tmp_path):
+@pytest.mark.parametrize("points", [X, da.from_array(X, chunks=(400, 2))])
+def test_codes_are_written_to_a_file_that_a_later_run_replaces(tmp_path, points):
     for budget in (3, None):
-        result = fr.recover(X, y.take, HULL, budget=budget, out=tmp_path / "codes.npy")
+        result = fr.recover(points, y.take, HULL, budget=budget, out=tmp_path / "codes.npy")
         assert (np.load(tmp_path / "codes.npy") == result.codes).all()
     assert [path.name for path in tmp_path.iterdir()] == ["codes.npy"]
 

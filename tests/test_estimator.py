@@ -67,6 +67,12 @@ def test_guessed_labels_prove_nothing_about_new_points():
     assert set(model.predict(X + 1e-3)) == {None}
 
 
+def test_a_refuted_assumption_proves_nothing_about_new_points():
+    with pytest.warns(UserWarning, match="does not hold"):
+        model = fr.ClusterRecovery(fr.HullMargin(50), max_error=0.1, random_state=0).fit(X, y)
+    assert set(model.predict(X + 1e-3)) == {None}
+
+
 def test_mistakes_are_named():
     with pytest.raises(NotFittedError):
         fr.ClusterRecovery(HULL).predict(X)

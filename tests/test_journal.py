@@ -71,7 +71,7 @@ def test_an_interrupted_run_asks_just_what_a_whole_one_does(path, kind, batch_si
 @pytest.mark.parametrize("kind", ["rows", "pairs"])
 def test_another_assumption_uses_the_answers_and_then_resumes_too(path, kind):
     oracle = Oracle()
-    fr.recover(X, oracle.of(kind), HULL, journal=path, budget=7)
+    fr.recover(X, oracle.of(kind), HULL, journal=path, budget=7, seed=0)
     fr.recover(X, oracle.of(kind), max_error=0.1, journal=path, budget=30)
     assert len(oracle.asked) == 30
     result = fr.recover(X, oracle.of(kind), max_error=0.1, journal=path)

@@ -204,7 +204,7 @@ class Dialogue(ABC, Generic[Question]):
         return Result(
             outcome,
             engine.job,
-            assume=engine.assume,
+            assume=None if engine.violations else engine.assume,
             queried=np.array(list(dict.fromkeys(rows)), np.int64),
             n_queries=self.n_queries,
             answers=self.answers,
