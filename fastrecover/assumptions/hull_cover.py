@@ -9,8 +9,9 @@ from fastrecover.assumptions.region import Region
 from fastrecover.assumptions.twins import TwinCover
 from fastrecover.geometry.box_tree import box_tree
 from fastrecover.geometry.frame import stack
+from fastrecover.geometry.groups import rows_by_code
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.triage import group, triage
+from fastrecover_kernels.triage import triage
 
 _HELD_BACK = 0.7  # With `hold_back`, the share of gamma by which a cluster's bounds are widened.
 
@@ -42,13 +43,10 @@ class HullCover:
         parallel.run(
             triage, len(block), cost, block, self.tree, self.charts, *limits, codes, likeliest
         )
-        order, ends = group(likeliest, len(self.regions))
-        for c in np.flatnonzero(np.diff(ends)).tolist():
-            rows = order[ends[c] : ends[c + 1]]
+        for c, rows in enumerate(rows_by_code(likeliest, len(self.regions))):
             for region in self.regions[c]:
-                inside = region.test(block, rows)[0]
-                codes[rows[inside]] = self.labels[c]
-                rows = rows[~inside]
-                if not len(rows):
-                    break
+                if len(rows):
+                    inside = region.test(block, rows)[0]
+                    codes[rows[inside]] = self.labels[c]
+                    rows = rows[~inside]
         self.twins(block, start, codes)

@@ -85,7 +85,7 @@ class Cluster:
         row, end = divmod(int(lengths.argmax()), 2)
         self._outlier = max(self._outlier, (float(lengths[row, end]), int(positions[row])))
         if lengths[row, end] > self.width:
-            self._widen(X, int(positions[row]), self.ends[end])
+            self.widen(X, int(positions[row]), self.ends[end])
 
     def sources(self, X: Floats) -> Ints:
         """The members to search around next: the latest, or all if the reach has grown since."""
@@ -123,13 +123,14 @@ class Cluster:
             lengths = self.metric.between(rows, X.take(starts, axis=0))
             far, start = divmod(int(lengths.argmax()), len(starts))
             if lengths[far, start] > self.width:
-                self._widen(X, int(starts[start]), int(members[far]))
+                self.widen(X, int(starts[start]), int(members[far]))
             if lengths[far, start] <= last or (beam == 1 and members[far] in self.ends):
                 break
             last = lengths[far, start]
             starts = members[[far] if beam == 1 else lengths.max(axis=1).argsort()[-beam:]]
 
-    def _widen(self, X: Floats, a: int, b: int) -> None:
+    def widen(self, X: Floats, a: int, b: int) -> None:
+        """Take two members as the ends, if they are further apart than those."""
         width = self.span(X, a, b)
         if width > self.width:
             self.width, self.reach, self.ends = width, self._reach(width), (a, b)

@@ -69,7 +69,7 @@ class Frame:
 
     def locate(self, X: Floats, rows: Ints | None = None) -> tuple[Floats, Floats]:
         """The coordinates of X[rows], and their squared norms: infinite off the affine hull."""
-        rows = np.arange(len(X)) if rows is None else rows
+        rows = np.arange(len(X)) if rows is None else np.asarray(rows, np.int64)
         Y, norms = np.empty((len(rows), self.charts.shift.shape[1])), np.empty(len(rows))
         X = np.ascontiguousarray(X).view()
         X.flags.writeable = False

@@ -7,13 +7,13 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import ArrayPoints
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover.validation import as_n_jobs, encode_labels
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.triage import group
 
 _CHUNK_VALUES = 2**20
 _FIRST_VERTICES = 512
@@ -49,8 +49,7 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
     codes, classes = encode_labels(labels, points.n)
     with parallel.limit(as_n_jobs(n_jobs)):
         points.validate()
-        order, ends = group(codes, len(classes))
-        members = np.split(order, ends[1:-1])
+        members = rows_by_code(codes, len(classes))
         low, high = np.array([_extent(points, rows) for rows in members]).transpose(1, 0, 2)
         found = []
         for c, rows in enumerate(members):
@@ -150,7 +149,7 @@ class _Search:
             self._use(np.union1d(self.vertices, extreme[missing]))
 
     def _support(self, normals: Floats) -> tuple[Floats, Ints]:
-        """The cluster's least and greatest height along each normal, and the rows that have them."""
+        """The cluster's least and greatest height along each normal, and the rows there."""
         heights, owners, each = [], [], np.arange(len(normals))
         for rows, X in _chunks(self.points, self.members):
             along = normals @ self.frame.offsets(X).T

@@ -4,16 +4,13 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
+from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.margin import Margin
 from fastrecover.geometry.metric_forms import Metrics
-from fastrecover.geometry.neighbours import frozen
-from fastrecover.geometry.pairs import Rows, closest, row_type
+from fastrecover.geometry.pairs import Rows, closest
 from fastrecover.geometry.widest import widest
 from fastrecover.points import Points
 from fastrecover.validation import encode_labels
-from fastrecover_kernels.grouping import sort_by_code
 from fastrecover_kernels.jit import Ints
 
 
@@ -53,7 +50,7 @@ def measure_margin(
     metrics: Metrics, points: Points, codes: Ints, classes: Sequence[Hashable]
 ) -> Margin:
     """The margin of coded rows. A class that has no row is left out."""
-    groups = _group(codes)
+    groups = [(c, rows) for c, rows in enumerate(rows_by_code(codes, len(classes))) if len(rows)]
     of = {code: metrics.of(classes[code]) for code, _ in groups}
     shared = len(set(of.values())) == 1
     everything = Rows(points, of[groups[0][0]], groups)
@@ -73,11 +70,3 @@ def measure_margin(
         margins[label] = length / span.length if span.length else math.inf if length else 0.0
         witnesses[label] = (foreign, member, span.first, span.second) if member >= 0 else ()
     return Margin(margins, witnesses)
-
-
-def _group(codes: Ints) -> list[tuple[int, Ints]]:
-    """Each code that occurs, with its rows in ascending order."""
-    codes = frozen(np.asarray(codes, np.int32))
-    order, ends = np.empty(len(codes), row_type(len(codes))), np.zeros(codes.max() + 1, np.int64)
-    sort_by_code(codes, order, ends)
-    return [(code, rows) for code, rows in enumerate(np.split(order, ends[:-1])) if len(rows)]

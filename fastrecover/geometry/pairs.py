@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastrecover.geometry.groups import row_type
 from fastrecover.geometry.metrics import Metric, TreeMetric
 from fastrecover.geometry.neighbours import Index
 from fastrecover.geometry.tree_index import GRID_COLUMNS, TreeIndex
@@ -94,10 +95,6 @@ def _as_array(numbers: Ints | range) -> Ints:
     if not isinstance(numbers, range):
         return numbers
     return np.arange(numbers.start, numbers.stop, numbers.step, dtype=row_type(numbers.stop))
-
-
-def row_type(n: int) -> type[np.integer]:
-    return np.int32 if n < 2**31 else np.int64
 
 
 class _Nearest:

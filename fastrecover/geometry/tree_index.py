@@ -72,7 +72,8 @@ class TreeIndex(Index):
     def _queries(self, images: Floats, bound: Any, codes: Any) -> Queries:
         n = len(images)
         codes, scores = np.full(n, codes, np.int32), np.full(n, bound, np.float64)
-        return Queries(images, codes, scores, np.empty(n, np.int32), np.empty(n, np.bool_))
+        found, work = np.empty((2, n), np.int32)
+        return Queries(images, codes, scores, found, np.empty(n, np.bool_), work)
 
     def _search(self, asked: Queries, mode: int, patience: int) -> None:
         worst = min(patience, len(self.slots))

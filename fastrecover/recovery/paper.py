@@ -13,19 +13,16 @@ from fastrecover.assumptions.custom import as_assumption
 from fastrecover.assumptions.finite_class import FiniteClass
 from fastrecover.assumptions.hull import HullMargin
 from fastrecover.assumptions.metric import MetricMargin
-from fastrecover.assumptions.metric_closure import MetricClosure
+from fastrecover.assumptions.metric_exact import ExactMetricClosure
 from fastrecover.assumptions.pool import Pool
 from fastrecover.assumptions.region import Region
 from fastrecover.geometry.hull_trick import hull_trick
-from fastrecover.geometry.pairs import Rows
-from fastrecover.geometry.widest import widest
-from fastrecover.points import OPEN, ArrayPoints
+from fastrecover.points import OPEN
 from fastrecover.recovery.pairs import SameClusterOracle
 from fastrecover.recovery.recover import Oracle, converse
 from fastrecover.recovery.result import Result
 from fastrecover.recovery.rounds import Learner, Rounds, Sizer, flooded, smallest_hypotheses
 from fastrecover.validation import as_count, as_number
-from fastrecover_kernels.ball_tree import GONE
 
 _BATCH = 4096
 
@@ -195,24 +192,4 @@ def _smallest_with_margin(
     assume: Assumption, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator
 ) -> Closure:
     assert isinstance(assume, MetricMargin)
-    return flooded(_ExactClosure(pool, rng, assume.gamma or 0, assume.metrics, classes))
-
-
-class _ExactClosure(MetricClosure):
-    """Follows the quick flood with true diameters and exhaustive searches, until no row joins."""
-
-    def flood(self) -> None:
-        super().flood()
-        pool, points = self.pool, ArrayPoints(self.pool.X)
-        for code, cluster in self.clusters.items():
-            while len(rows := pool.targets(code)):
-                members = np.sort(cluster.members)
-                pair = widest(Rows(points, cluster.metric, [(code, members)]))
-                cluster._widen(pool.X, pair.first, pair.second)
-                index = cluster.metric.index(pool.X[members])
-                index.set_reach(np.full(len(members), cluster.reach))
-                if not len(rows := rows[index.reaching(pool.X[rows]) >= 0]):
-                    break
-                pool.prove(rows, code)
-                self._admit(rows, code, GONE)
-                super().flood()
+    return flooded(ExactMetricClosure(pool, rng, assume.gamma or 0, assume.metrics, classes))

@@ -18,7 +18,7 @@ _WHOLE = 12_000  # Data of at most this many rows is all in the pool from the st
 _GROWTH = 4
 _WORTH_A_SAMPLE = 0.02  # With a smaller share of the pool open, a sweep will leave few rows.
 _ROWS_AN_ANSWER = 32  # With fewer, the pool has too little choice of rows to ask about.
-_POOL_ROWS, _POOL_BYTES = 2**18, 2**26  # Past either, only a sweep's leftovers come in.
+_POOL_ROWS, _POOL_BYTES = 2**18, 2**27  # Past either, only a sweep's leftovers come in.
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class Prover(Strategy):
         self.pool.extend(rows, points.take(rows))
 
     def _can_sample(self) -> bool:
-        return self._codes is None and self._outside > 0 and 2 * len(self.pool) <= self._limit
+        return self._codes is None and self._outside > 0 and 1.25 * len(self.pool) <= self._limit
 
     def _sample(self, size: int) -> None:
         """Enlarge the pool to about `size` with uniformly random rows."""

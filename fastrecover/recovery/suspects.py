@@ -12,12 +12,12 @@ import numpy as np
 
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.geometry.frame import Frame
+from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.metrics import EUCLIDEAN, Metric, TreeMetric
 from fastrecover.points import Codes, Shortlist
 from fastrecover.recovery.strategy import Job
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.spanning import join_order
-from fastrecover_kernels.triage import group
 
 _MARKS, _SLOW_MARKS, _COARSE_MARKS = 1024, 192, 32  # Sampled rows of one cluster.
 _SAMPLE_VALUES = 2**23
@@ -123,11 +123,11 @@ class _Survey:
     portraits: Sequence[_Portrait]
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[Shortlist]:
-        order, ends = group(codes, len(self.portraits))
+        members = rows_by_code(codes, len(self.portraits))
         return [
             shortlist
-            for c, portrait in enumerate(self.portraits)
-            for shortlist in portrait.shortlist(block, start, order[ends[c] : ends[c + 1]])
+            for portrait, rows in zip(self.portraits, members, strict=True)
+            for shortlist in portrait.shortlist(block, start, rows.astype(np.int64))
         ]
 
 
@@ -138,8 +138,7 @@ def suspects(job: Job, assume: Assumption, codes: Codes, rng: np.random.Generato
     size = points.n if points.n <= _WHOLE else min(_MARKS * len(classes), _WHOLE)
     sample = rng.choice(points.n, min(size, 1 + _SAMPLE_VALUES // points.m), replace=False)
     sample = np.concatenate([sample, np.setdiff1d(answered, sample)])
-    X, (order, ends) = points.take(sample), group(points.get(codes, sample), len(classes))
-    members = np.split(order, ends)[1:-1]
+    X, members = points.take(sample), rows_by_code(points.get(codes, sample), len(classes))
     portraits = [
         _Portrait(sample[at], X[at], assume.metric_of(label), points.n / len(sample))
         for at, label in zip(members, classes, strict=True)

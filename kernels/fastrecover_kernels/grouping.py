@@ -5,12 +5,12 @@ from fastrecover_kernels.jit import Ints, kernel
 
 @kernel
 def sort_by_code(codes: Ints, order: Ints, ends: Ints) -> None:
-    """Write the rows to `order`, stably by code, and where each code ends to the zeroed `ends`."""
+    """Write the rows to `order`, stably by code, and where code c ends to the zeroed ends[c + 1]."""
     for code in codes:
-        ends[code] += 1
+        ends[code + 1] += 1
     start = 0
-    for code in range(len(ends)):
-        ends[code], start = start, start + ends[code]
+    for slot in range(len(ends)):
+        ends[slot], start = start, start + ends[slot]
     for row in range(len(codes)):
-        order[ends[codes[row]]] = row
-        ends[codes[row]] += 1
+        order[ends[codes[row] + 1]] = row
+        ends[codes[row] + 1] += 1

@@ -45,6 +45,7 @@ class Queries(NamedTuple):
     scores: Floats
     found: Ints
     unfinished: Bools
+    work: Ints  # Distances computed, about
 
 
 class Listing(NamedTuple):
@@ -143,17 +144,18 @@ def search(
     keys, nodes = np.empty(len(links) // 2 + 2), np.empty(len(links) // 2 + 2, np.int32)
     for i in range(start, stop):
         code, node, key, waiting, idle = asked.codes[i], 0, -math.inf, 0, 0
-        asked.found[i], asked.unfinished[i] = -1, False
+        asked.found[i], asked.unfinished[i], asked.work[i] = -1, False, 0
         while True:
             if _open(tree, mode, node, key, asked.scores[i], code):
                 first, second, hit = _visit(tree, mode, asked, i, node, listing)
                 child = int(links[node, CHILD])
+                seen = 2 if child else links[node, HIGH] - links[node, LOW]
+                asked.work[i] += seen
                 if hit and mode == FIRST:
                     break
                 if hit and mode == TAKE:
                     summarise(tree, node)
-                idle += 2 if child else links[node, HIGH] - links[node, LOW]
-                idle = 0 if hit and mode == TAKE else idle
+                idle = 0 if hit and mode == TAKE else idle + seen
                 if child:  # Go on with the likelier child, and let the other wait.
                     lean = 2 * (first - second) - sizes[child, EDGE] + sizes[child + 1, EDGE]
                     side = 1 if (lean > 0) != (mode == FARTHEST) else 0

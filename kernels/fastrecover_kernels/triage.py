@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.frame import WIDTH, Charts, departure, place
-from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
+from fastrecover_kernels.jit import Floats, Ints, OverPoints, leaf
 from fastrecover_kernels.simd import larger, load, peek, poke, splat, store
 
 
@@ -71,18 +71,3 @@ def triage(
                     best, least = c, norm / outer[c]
                     code = labels[c] if norm <= inner[c] else code
         codes[row], likeliest[row] = code, best if code < 0 else -1
-
-
-@kernel
-def group(keys: Ints, count: int) -> tuple[Ints, Ints]:
-    """The indices sorted by key, for keys from -1 to count - 1, and where each key's run ends."""
-    ends = np.zeros(count + 2, np.int64)
-    for key in keys:
-        ends[key + 2] += 1
-    for key in range(count + 1):
-        ends[key + 1] += ends[key]
-    order = np.empty(keys.size, np.int64)
-    for i in range(keys.size):
-        order[ends[keys[i] + 1]] = i
-        ends[keys[i] + 1] += 1
-    return order, ends[: count + 1]

@@ -1,0 +1,20 @@
+"""The rows of each cluster."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from fastrecover_kernels.grouping import sort_by_code
+from fastrecover_kernels.jit import Ints
+
+
+def row_type(n: int) -> type[np.integer]:
+    """The smallest type that numbers n rows: row lists must fit in a few bytes a point."""
+    return np.int32 if n < 2**31 else np.int64
+
+
+def rows_by_code(codes: Ints, count: int) -> list[Ints]:
+    """For each code from 0 to count - 1, its rows in ascending order. Code -1 is left out."""
+    order, ends = np.empty(len(codes), row_type(len(codes))), np.zeros(count + 1, np.int64)
+    sort_by_code(np.require(codes, np.int32, "CW"), order, ends)
+    return [order[start:stop] for start, stop in pairwise(ends.tolist())]
