@@ -22,8 +22,8 @@ class Recur(NamedTuple):
 RECUR = {2: Recur(579, 0.8), 4: Recur(1224, 1.7), 6: Recur(2883, 4.2), 8: Recur(6661, 19)}
 _ELLIPSOID_TARGETS = {2: 19, 4: 40, 6: 70, 8: 90}
 
-# Reference counts for the public sets: an exact closure at 0.99 times the Euclidean margin, the same
-# for the hull margin, and the best of three guess-and-audit prototypes with nothing assumed.
+# Reference counts for the public sets: an exact closure at 0.99 times the Euclidean margin, the
+# same for the hull margin, and the best of three guess-and-audit prototypes with nothing assumed.
 PUBLIC: dict[str, tuple[int | None, int | None, int | None]] = {
     "atom": (4, None, None),
     "chainlink": (4, None, None),

@@ -1,35 +1,78 @@
 """Label a whole data set exactly by asking a costly oracle about very few points."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_HOMES = {
-    "geometry.hull": ["Hull"],
-    "geometry.hull_margin": ["hull_margin"],
-    "geometry.margin": ["Margin"],
-    "geometry.mvee": ["mvee", "Ellipsoid"],
-    "geometry.hull_trick": ["hull_trick"],
-    "geometry.metrics": ["Mahalanobis", "Projection"],
-    "geometry.distances": ["diameter", "set_distance"],
-    "geometry.metric_margin": ["metric_margin"],
-    "assumptions.hull": ["HullMargin"],
-    "assumptions.metric": ["MetricMargin"],
-    "assumptions.boxes": ["Boxes"],
-    "assumptions.finite_class": ["FiniteClass"],
-    "recovery.strategy": ["Source"],
-    "recovery.result": ["Result"],
-    "recovery.run": ["Recovery"],
-    "recovery.pairs": ["PairRecovery", "SameClusterOracle"],
-    "recovery.recover": ["recover"],
-    "recovery.paper": ["cheatrec", "mrec", "concept_rec"],
-    "estimator": ["ClusterRecovery"],
-}
+from fastrecover import datasets, theory
+from fastrecover.assumptions.boxes import Boxes
+from fastrecover.assumptions.finite_class import FiniteClass
+from fastrecover.assumptions.hull import CostWarning, HullMargin
+from fastrecover.assumptions.metric import MetricMargin
+from fastrecover.geometry.distances import diameter, set_distance
+from fastrecover.geometry.highs import SolverError
+from fastrecover.geometry.hull import Certificate, Hull
+from fastrecover.geometry.hull_margin import hull_margin
+from fastrecover.geometry.hull_trick import hull_trick
+from fastrecover.geometry.margin import Margin
+from fastrecover.geometry.metric_margin import metric_margin
+from fastrecover.geometry.metrics import Mahalanobis, Projection
+from fastrecover.geometry.mvee import Ellipsoid, mvee
+from fastrecover.geometry.sampling import Walk, hit_and_run
+from fastrecover.recovery.engine import AssumptionError, AssumptionWarning, Violation
+from fastrecover.recovery.journal import JournalError
+from fastrecover.recovery.pairs import PairRecovery, SameClusterOracle
+from fastrecover.recovery.paper import cheatrec, concept_rec, mrec
+from fastrecover.recovery.recover import recover
+from fastrecover.recovery.result import Explanation, Result
+from fastrecover.recovery.run import Recovery
+from fastrecover.recovery.strategy import Source
 
+__version__ = "0.1.0"
+__all__ = [
+    "AssumptionError",
+    "AssumptionWarning",
+    "Boxes",
+    "Certificate",
+    "CostWarning",
+    "Ellipsoid",
+    "Explanation",
+    "FiniteClass",
+    "Hull",
+    "HullMargin",
+    "JournalError",
+    "Mahalanobis",
+    "Margin",
+    "MetricMargin",
+    "PairRecovery",
+    "Projection",
+    "Recovery",
+    "Result",
+    "SameClusterOracle",
+    "SolverError",
+    "Source",
+    "Violation",
+    "Walk",
+    "cheatrec",
+    "concept_rec",
+    "datasets",
+    "diameter",
+    "hit_and_run",
+    "hull_margin",
+    "hull_trick",
+    "metric_margin",
+    "mrec",
+    "mvee",
+    "recover",
+    "set_distance",
+    "theory",
+]
 
-def __getattr__(name: str) -> Any:
-    if name in ("datasets", "theory"):
-        return import_module(f"fastrecover.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"fastrecover.{home}"), name)
-    raise AttributeError(name)
+if TYPE_CHECKING:
+    from fastrecover.estimator import ClusterRecovery as ClusterRecovery
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name != "ClusterRecovery":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from fastrecover.estimator import ClusterRecovery  # It needs scikit-learn.
+
+        return ClusterRecovery

@@ -31,5 +31,5 @@ MATRIX_ERROR = 1e-8
 the rounding left by an inversion."""
 
 DISTANCE_NOISE = 1e-3
-"""How far a precomputed matrix may be from symmetric with a zero diagonal, beside its largest entry.
-Distances expanded as dot products in float32 keep only about half their digits."""
+"""How far a precomputed matrix may be from symmetric with a zero diagonal, beside its largest
+entry. Distances expanded as dot products in float32 keep only about half their digits."""

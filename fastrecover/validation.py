@@ -68,7 +68,7 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def as_floats(table: NDArray[Any], name: str, first_row: int = 0) -> Floats:
     """Read-only, C-contiguous float32 or float64: the one array type that kernels compile for."""
-    floats = np.require(table, float_type(table.dtype), "CAE").view()
+    floats = np.require(table, float_type(table.dtype), ["C", "A", "E"]).view()
     if table.dtype.kind in "iu" and table.dtype.itemsize == 8:
         # Rounding would merge distinct points, and a duplicate shares its twin's label.
         with np.errstate(invalid="ignore"):

@@ -49,7 +49,7 @@ class Closure(ABC):
 
     @abstractmethod
     def flood(self) -> None:
-        """`pool.prove` what follows from the answers added and rows appended since the last time."""
+        """`pool.prove` what follows from the answers added and rows appended since last time."""
 
     @abstractmethod
     def cover(self, rows: int, hold_back: bool) -> Cover:

@@ -69,7 +69,7 @@ class Region:
 
 
 def outermost(frame: Frame, X: Floats, old: Ints, new: Ints) -> Ints:
-    """A few of these rows, all on the frame's affine hull, that nearly span the hull of them all."""
+    """A few of these rows, which lie on the frame's affine hull, that nearly span them all."""
     count, rows = _GENERATORS * frame.rank, np.append(old, new)
     if len(rows) <= count:
         return rows

@@ -108,7 +108,7 @@ class Scout:
         return Suggestion(np.array(chosen, np.int64), fringe), spanned
 
     def _off_plane(self, positions: Ints, corners: Ints, count: int) -> list[int]:
-        """Up to `count` rows, each the furthest from the affine hull of the corners and those before."""
+        """Up to `count` rows, each the furthest from the span of the corners and those before."""
         origin = self._columns[:, corners[:1]]
         offsets, edges = (
             self._columns[:, positions] - origin,

@@ -22,7 +22,8 @@ class TwinCover:
         if len(self.keys):
             rows = np.flatnonzero(codes == OPEN)
             values = block[rows]
-            match = np.searchsorted(self.keys, fingerprints(values)) % len(self.keys)
+            keys: Ints = fingerprints(values)
+            match = np.searchsorted(self.keys, keys) % len(self.keys)
             same = (self.X[match] == values).all(axis=1)
             codes[rows[same]] = self.codes[match[same]]
 

@@ -54,7 +54,7 @@ class Frame:
         count, m = V.shape
         noise = tolerances.INPUT_ULPS * precision + tolerances.ARITHMETIC_ULPS * _EPSILON
         scale, gain = measure_columns(V, noise, tolerances.MOST_NOISE)
-        flat = float(max(1, np.count_nonzero(scale)))
+        flat = max(1.0, float(np.count_nonzero(scale)))
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
         rounds = rounds if count > rank + 1 else 2  # A simplex's best weights are equal.
@@ -123,11 +123,11 @@ class Frame:
 
 def stack(frames: Sequence[Frame]) -> Charts:
     """The charts of several frames as one, padded with zeros to a common rank."""
-    fields = []
+    fields: list[Any] = []
     for parts in zip(*(frame.charts for frame in frames), strict=True):
         shape = np.max([part.shape for part in parts], axis=0)[1:]
         field = aligned_zeros((len(parts), *shape.tolist()), parts[0].dtype)
         for c, part in enumerate(parts):
-            field[(c, *map(slice, part.shape[1:]))] = part[0]
+            field[c : c + 1][tuple(map(slice, part.shape))] = part
         fields.append(field)
     return Charts(*fields)

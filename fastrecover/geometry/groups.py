@@ -16,5 +16,5 @@ def row_type(n: int) -> type[np.integer]:
 def rows_by_code(codes: Ints, count: int) -> list[Ints]:
     """For each code from 0 to count - 1, its rows in ascending order. Code -1 is left out."""
     order, ends = np.empty(len(codes), row_type(len(codes))), np.zeros(count + 1, np.int64)
-    sort_by_code(np.require(codes, np.int32, "CW"), order, ends)
+    sort_by_code(np.require(codes, np.int32, ["C", "W"]), order, ends)
     return [order[start:stop] for start, stop in pairwise(ends.tolist())]

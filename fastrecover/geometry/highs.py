@@ -1,4 +1,4 @@
-"""Linear programs through HiGHS's own bindings. A failure is raised, never returned as a verdict."""
+"""Linear programs through HiGHS's own bindings. A failure is raised, and is never a verdict."""
 
 from typing import Any
 

@@ -110,7 +110,8 @@ class Hull:
         else:
             bounds = Levels(frame, self.solver).bound(Y, certify=True)
             level = float(settled(bounds.lower, bounds.upper)[0])
-            weights = np.bincount(bounds.bases[0], bounds.weights[0], len(self.vertices))
+            weights = np.zeros(len(self.vertices))
+            np.add.at(weights, bounds.bases[0], bounds.weights[0])
             if level <= _allowance(frame, 0.0):
                 return Certificate(level, weights, None, None)
             normal = frame.normals(bounds.directions)[0] * frame.charts.scale[0]

@@ -76,7 +76,7 @@ class Points(ABC):
 
     @abstractmethod
     def map(self, function: Callable[[Floats], Any], dtype: np.dtype[Any]) -> Any:
-        """One value a row, from a function of a block that pickles. It stays where the points are."""
+        """One value a row, held where the points are, from a function of a block that pickles."""
 
     @abstractmethod
     def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:

@@ -16,7 +16,7 @@ from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.metrics import EUCLIDEAN, Metric, TreeMetric
 from fastrecover.points import Codes, Shortlist
 from fastrecover.recovery.strategy import Job
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.spanning import join_order
 
 _MARKS, _SLOW_MARKS, _COARSE_MARKS = 1024, 192, 32  # Sampled rows of one cluster.
@@ -85,7 +85,7 @@ class _Portrait:
             Shortlist.of(start + rows[out], norms[out], _OUTLIERS),
         ]
 
-    def isolation(self, X: Floats, answered: Ints) -> Floats:
+    def isolation(self, X: Floats, answered: Bools) -> Floats:
         """For each row, how unusual a step joins it to the answers in a spanning tree."""
         seen = self._look(X, np.arange(len(X)))[0]
         order, steps = join_order(np.minimum(self.metric.between(seen, seen), 1e300), answered)
@@ -108,7 +108,7 @@ class _Portrait:
         close_rows = close.rows[close.scores > -self._near]
         lengths = self.metric.between(seen[close_rows], seen)
         nearest = np.sort(np.partition(lengths, _HUDDLE, axis=1)[:, : _HUDDLE + 1], axis=1)[:, 1:]
-        # By chance, s neighbours lie within a share t of the next one's distance t^(s m) of the time.
+        # The chance that s neighbours lie within a share t of the next one's distance is t^(s m).
         jumps = np.diff(np.log(np.maximum(nearest, 1e-300)), axis=1) * np.arange(1, _HUDDLE)
         return rows[close_rows], jumps.max(axis=1)
 
@@ -132,7 +132,7 @@ class _Survey:
 
 
 def suspects(job: Job, assume: Assumption, codes: Codes, rng: np.random.Generator) -> list[int]:
-    """Rows from the most suspect down, isolated, outlying and huddled in turn. It costs one scan."""
+    """Rows from the most suspect down, isolated, outlying and huddled in turn. It costs a scan."""
     points, classes = job.points, job.answers.classes
     answered, answer_codes = job.answers.labelled()
     size = points.n if points.n <= _WHOLE else min(_MARKS * len(classes), _WHOLE)

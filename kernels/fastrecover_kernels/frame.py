@@ -119,7 +119,7 @@ def measure_columns(V: Floats, noise: float, most_noise: float) -> tuple[Floats,
 
 @kernel
 def find_span(V: Floats, scale: Floats, gain: Floats, flat: float) -> tuple[Floats, Floats, Ints]:
-    """Gram-Schmidt on the row furthest from the span so far, until the rest lie within `flat` of it.
+    """Gram-Schmidt on the row furthest from the span so far, until the rest are within `flat`.
 
     Returns the basis, each row's components (below a row of ones), and the rows of a large simplex.
     """

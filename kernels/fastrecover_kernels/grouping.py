@@ -5,7 +5,7 @@ from fastrecover_kernels.jit import Ints, kernel
 
 @kernel
 def sort_by_code(codes: Ints, order: Ints, ends: Ints) -> None:
-    """Write the rows to `order`, stably by code, and where code c ends to the zeroed ends[c + 1]."""
+    """Write the rows to `order`, stably by code, and c's end to a zeroed ends[c + 1]."""
     for code in codes:
         ends[code + 1] += 1
     start = 0

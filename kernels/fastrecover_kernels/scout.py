@@ -40,8 +40,8 @@ def in_box(columns: Floats, low: Floats, high: Floats) -> Ints:
     kept = np.flatnonzero(inside)
     for j in range(_SCANNED, len(columns)):
         count = 0
-        for i in kept:
-            kept[count] = i
-            count += (low[j] <= columns[j, i]) & (columns[j, i] <= high[j])
+        for point in kept:
+            kept[count] = point
+            count += (low[j] <= columns[j, point]) & (columns[j, point] <= high[j])
         kept = kept[:count]
     return kept
