@@ -57,8 +57,8 @@ def spread(risk: float, errors: float) -> list[float]:
 def stakes(risk: float, first: bool, clean: bool, effort: float) -> list[float]:
     """The part of the `risk` left that an audit spends: all on no error, if it should be `clean`.
 
-    `effort` is the answers so far times max_error. The more they have cost, the longer an audit
-    is worth going on with.
+    `effort` is what the run has cost so far, in units of 1 / max_error answers. The more it is,
+    the longer an audit is worth going on with.
     """
     stake = risk * (0.8 if first else 0.6)
     return [stake] if clean else spread(stake, 0.3 + effort / 5)

@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastrecover.assumptions.closure import MarginAssumption
+from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.metric import MetricMargin
 from fastrecover.points import OPEN, ArrayPoints, Codes, Points, Shortlist
 from fastrecover.recovery.guessing.committee import TREES, Committee
@@ -20,11 +20,11 @@ _POOL_VALUES, _FOREST_VALUES, _FOREST_ROWS = 2**22, 2**24, 2**15
 _MARKS = 64
 
 
-def features(job: Job, family: MarginAssumption | None) -> Points:
+def features(job: Job, assume: Assumption | None) -> Points:
     """What to guess from: the points, or for a matrix of distances, those to a few random rows."""
-    if not (isinstance(family, MetricMargin) and family.metrics.precomputed):
+    if not (isinstance(assume, MetricMargin) and assume.metrics.precomputed):
         return job.points
-    points, metric = job.points, family.metrics.distinct[0]
+    points, metric = job.points, assume.metrics.distinct[0]
     marks = np.random.default_rng(job.seed).choice(points.n, min(points.n, _MARKS), replace=False)
     return ArrayPoints(metric.between(points.take(marks), points.take(np.arange(points.n))).T)
 
@@ -98,8 +98,15 @@ class Guess:
         return [Shortlist.of(start + at, doubt, self.keep)]
 
 
-def guess_open(job: Job, answered_rows: Ints, answered_codes: Ints, codes: Codes) -> Codes:
+def guess_open(
+    job: Job,
+    answered_rows: Ints,
+    answered_codes: Ints,
+    codes: Codes,
+    assume: Assumption | None = None,
+) -> Codes:
     """`codes` with a guess in every open row, perhaps in place."""
+    job = replace(job, points=features(job, assume))
     points, rng = job.points, np.random.default_rng([job.seed, len(answered_rows)])
     if len(answered_rows) > room_for_answers(job, 0):
         return points.scan(Guess(forest_voter(job, answered_rows, answered_codes, rng)), codes)[0]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastrecover import parallel
 from fastrecover.assumptions.closure import MarginAssumption
 from fastrecover.assumptions.pool import Contradiction
 from fastrecover.points import OPEN, ArrayPoints, Codes
@@ -42,6 +43,7 @@ class Ladder(Stage):
         self._short = 0.9 if self._small or job.points.m > 32 else 0.8
         self._best: float | None = None  # The lowest gamma that has covered the pool.
         self._outcome: Outcome | None = None
+        self._before: tuple[int, int]  # Rows resolved, and then asked, in the last round.
         self._round = Listed(job.answers, [])
         self.proof: Outcome | None = None
         self.done = False
@@ -83,7 +85,8 @@ class Ladder(Stage):
     def _step(self) -> list[int]:
         """The next rows to ask about, or none after a move to another gamma."""
         whole = self._prover.job is self._job
-        rows = self._prover.propose(2 + len(self.answers.classes) // 4, ())
+        with parallel.limit(None if whole else 1):  # A pool's steps are too short for threads.
+            rows = self._prover.propose(2 + len(self.answers.classes) // 4, ())
         if rows and self._affordable(len(rows)):
             self._purse -= len(rows)
             return rows if whole else self._pool[rows].tolist()
@@ -139,7 +142,7 @@ class Ladder(Stage):
         self._gamma, self._outcome = float(f"{gamma:.2g}"), None
         self._prover = Prover(job, self._family.at(self._gamma))
         self._yields: deque[float] = deque(maxlen=3)
-        self._before: tuple[int, int] = (0, 0)  # Rows resolved, and then asked, last round.
+        self._before = (0, 0)
 
     def _settle(self) -> list[int]:
         """Test a closure that covers all the rows, and accept it once its tests are answered."""

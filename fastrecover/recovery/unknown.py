@@ -43,7 +43,8 @@ class Unknown(Strategy):
         self._allowed = allowed_errors(job.points.n, job.max_error)
         self._risk = 1 - job.confidence  # What the audits to come may spend in all.
         self._audits = self._n_checks = self._sweeps = self._quota = self._inherited = 0
-        self._early, self._passed, self._blanks = family is not None, False, 0
+        self._audited_classes = self._blanks = 0
+        self._early, self._passed = family is not None, False
         self._learner: Learner | None = None
         self._sweep: Sweep | None = None
         self._extra: Ints = np.empty(0, np.int64)  # Shortlisted rows, latest first.
@@ -210,7 +211,11 @@ class Unknown(Strategy):
 
     def _audit(self, clean: bool) -> None:
         points, heard = self.job.points, self._heard
-        risks = stakes(self._risk, not self._audits, clean, len(heard) * self._allowed / points.n)
+        # After a failure, errors are taken to be scattered, unless a new class explains it.
+        clean &= len(heard.classes) > self._audited_classes
+        self._audited_classes = len(heard.classes)
+        effort = len(heard) * self._allowed / points.n + 8 * self._audits
+        risks = stakes(self._risk, not self._audits, clean, effort)
         self._risk -= sum(risks)
         self._stage = Audit(heard, points, self._codes, self._allowed, risks, self._rng(6))
         self._audits, self._then = self._audits + 1, self._conclude

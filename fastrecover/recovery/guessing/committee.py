@@ -7,6 +7,7 @@ smooth, slanted borders.
 
 import numpy as np
 
+from fastrecover import parallel
 from fastrecover.points import OPEN
 from fastrecover.recovery.guessing.ridge import Ridges
 from fastrecover.recovery.guessing.shapes import Shapes
@@ -18,6 +19,7 @@ TREES, _TREE_ROWS = 48, 2**18 + 2**17  # A small pool can afford more trees.
 _LINKAGE_COLUMNS = 128  # Wider rows are folded to this many, which keeps distances roughly.
 _PRIOR, _STIFFNESS, _LEAST_SAY = 2.0, 0.05, 0.05
 _RIDGES = (5e-3, 1.0)  # One fits every answer, and the other sees through overlap.
+_THREADS_FROM = 256  # Answers.
 _RECORD = 2048  # The latest answers on which the guessers are judged.
 
 
@@ -80,16 +82,18 @@ class Committee:
         known = np.flatnonzero(self.answers != OPEN)
         codes = self.answers[known]
         trees = min(max(TREES, _TREE_ROWS // len(self.X)), max(24, len(known) // 2), 192)
-        forest = Forest(self.X[known], codes, trees, trees // 4, self._rng)
-        linked, far = Vote.blank(len(self.X))
-        link(self._order, self._steps, self.answers, linked, self.gap, far)
-        self._votes = [
-            forest(self.X),
-            Vote(linked, _lead(self.gap, far)),
-            Vote(self._nearest.copy(), _lead(self.distance, self._rival)),
-            self._shape_vote(known),
-            *map(self._ridges.vote, range(len(_RIDGES))),
-        ]
+        # Early votes are many and short, and on a busy machine each wait for a thread is long.
+        with parallel.limit(1 if len(known) < _THREADS_FROM else None):
+            forest = Forest(self.X[known], codes, trees, trees // 4, self._rng)
+            linked, far = Vote.blank(len(self.X))
+            link(self._order, self._steps, self.answers, linked, self.gap, far)
+            self._votes = [
+                forest(self.X),
+                Vote(linked, _lead(self.gap, far)),
+                Vote(self._nearest.copy(), _lead(self.distance, self._rival)),
+                self._shape_vote(known),
+                *map(self._ridges.vote, range(len(_RIDGES))),
+            ]
         self._voted_on = set(codes.tolist())
         self._reweigh()
         joint = Vote.of_votes(self._votes, self._say.tolist())
