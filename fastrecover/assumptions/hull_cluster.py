@@ -11,7 +11,8 @@ from fastrecover_kernels.jit import Floats, Ints
 
 _FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
 _DEEP = 4096  # The most vertices in the region that is tried when the generators are stuck.
-_DEEP_FIRST = 128  # Rows tried on it before giving up.
+_FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
+_YIELD = 64  # It goes on while it proves about 2 in so many rows.
 _CHEAP = 512  # So many rows are all tried again after any growth.
 _GROWN = 1 / 32  # More are tried again once the cluster has grown by this share.
 _LOCAL_ROWS, _LOCAL_VERTICES = 96, 256
@@ -83,18 +84,25 @@ class HullCluster:
         return self._nearby
 
     def _try_all(self, targets: Ints) -> Ints:
-        inside, gaps = self.region.test(self.pool.X, targets)
-        if inside.any():
-            return targets[inside]
-        near = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + self.region.gamma)) ** 2)
-        self.scout.touch(targets[near], gaps[near])
-        near = near[gaps[near] <= 1.1]
-        rows = targets[near[gaps[near].argsort()]]
-        deep = self._deep() if len(rows) else None
-        joined, start, size = [rows[:0]], 0, _DEEP_FIRST
-        while deep and start < len(rows) and (not start or len(joined[-1])):
+        """Try the rows from the centre out: on the generators, and failing that on the members."""
+        region, pool = self.region, self.pool
+        gaps = region.frame.locate(pool.X, targets)[1] / (region.outer or 1.0)
+        fringe = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + region.gamma)) ** 2)
+        self.scout.touch(targets[fringe], gaps[fringe])
+        near = fringe[gaps[fringe] <= 1.1]
+        rows = targets[near[np.where(pool.asked[targets[near]], -1, gaps[near]).argsort()]]
+        joined = self._outwards(region, rows)
+        deep = self._deep() if len(rows) and not len(joined) else None
+        return self._outwards(deep, rows) if deep else joined
+
+    def _outwards(self, region: Region, rows: Ints) -> Ints:
+        """Test longer and longer runs of rows, for as long as that proves enough of them."""
+        order = region.frame.rank + 1
+        size = max(_LOCAL_ROWS, _FIRST_WORK // (order**2 * (len(region.vertices) + 8 * order)))
+        start, joined = 0, [rows[:0]]
+        while start < len(rows) and (not start or _YIELD * len(joined[-1]) > size):
             part = rows[start : start + size]
-            joined.append(part[deep.test(self.pool.X, part)[0]])
+            joined.append(part[region.test(self.pool.X, part)[0]])
             start, size = start + size, 2 * size
         return np.concatenate(joined)
 
