@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull, Delaunay, KDTree
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_argmin_min, pairwise_distances_chunked
 
-from fastrecover.geometry.highs import EqualityProgram, SolverError
+from fastrecover.geometry.highs import EqualityProgram
 
 
 def _lifted(V: Any) -> Any:
@@ -34,12 +34,15 @@ def by_nnls(V: Any, points: Any) -> Any:
 
 def by_highs(V: Any, points: Any) -> Any:
     highs = EqualityProgram(_lifted(V), np.zeros(len(V))).highs
+    for side in ("primal", "dual"):
+        highs.setOptionValue(f"{side}_feasibility_tolerance", 1e-7)  # HiGHS's defaults.
     rows, inside = np.arange(V.shape[1] + 1, dtype=np.int32), []
     for b in _lifted(points).T.copy():
         highs.changeRowsBounds(len(b), rows, b, b)
         highs.run()
         if highs.getModelStatus().name not in ("kOptimal", "kInfeasible"):
-            raise SolverError("HiGHS gave no verdict")
+            highs.clearSolver()
+            highs.run()
         inside.append(highs.getModelStatus().name == "kOptimal")
     return np.array(inside)
 

@@ -67,7 +67,7 @@ def membership(_: Path | None) -> Iterator[Row]:
         rivals: dict[str, Callable[..., Any]] = {"nnls": peers.by_nnls, "highspy": peers.by_highs}
         if m <= 5:
             rivals = {"Qhull's facets": peers.by_facets, "Delaunay": peers.by_delaunay}
-        tried, times = n if m <= 3 else 100_000 if m == 5 else 300, {}
+        tried, times = n if m <= 5 else 300, {}
         for name, rival in rivals.items():
             seconds, theirs = timed(partial(rival, V, points[:tried]), 3)
             np.testing.assert_array_equal(theirs, inside[:tried])

@@ -15,7 +15,7 @@ from fastrecover_kernels.jit import OverPoints
 
 _WORTH_THREADS = 100_000  # Nanoseconds of work below which waking threads gains nothing.
 _WAVE = 100_000_000  # Nanoseconds a thread between returns to Python, where Ctrl-C is heard.
-_TILES = 16  # For each thread in a wave.
+_TILES = 4  # For each thread in a wave.
 _FORKED = 0x40  # Linux's flag for a process that was forked and has not called exec.
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)

@@ -48,7 +48,7 @@ def test_level_is_its_definition(m, count, solver):
         np.testing.assert_array_equal(hull.contains(points, gamma), expected <= gamma + 1e-9)
 
 
-@pytest.mark.parametrize("m", [2, 3, 5])
+@pytest.mark.parametrize("m", [2, 3, 4, 5, 6])
 def test_membership_agrees_with_qhull_on_any_number_of_threads(m):
     rng = np.random.default_rng(m)
     V, points = rng.normal(size=(60, m)), rng.normal(size=(30_000, m))
@@ -64,7 +64,7 @@ def test_awkward_hulls_through_the_facets(case):
     assert found.tolist() == ([True] * len(inside) + [False] * len(outside)) * 20_000
 
 
-@pytest.mark.parametrize("m", [2, 3, 7])
+@pytest.mark.parametrize("m", [2, 3, 5, 7])
 def test_a_lattice_where_every_pivot_ties(m):
     cube = np.array(list(itertools.product([0, 2], repeat=m)))
     points = np.random.default_rng(0).integers(-1, 5, (20_000, m))

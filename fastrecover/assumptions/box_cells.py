@@ -10,8 +10,9 @@ import math
 
 import numpy as np
 
-from fastrecover_kernels.boxes import approach, within
+from fastrecover_kernels.boxes import approach
 from fastrecover_kernels.jit import Bools, Floats, Ints
+from fastrecover_kernels.scout import in_box
 
 _CROWD_ROWS, _CROWD_BOXES = 4096, 48  # A cell past both is halved even without a slab, for speed.
 _CHANCE = 2.0
@@ -33,7 +34,7 @@ class Cell:
 
     def inside(self, low: Floats, high: Floats) -> Ints:
         """The positions that lie in one box."""
-        return self.positions[within(self._columns, low, high)]
+        return self.positions[in_box(self._columns, low, high)]
 
     def meet(self, codes: list[int]) -> None:
         """Note that these boxes, which meet the cell, are new or have grown."""

@@ -2,17 +2,20 @@
 
 import numpy as np
 
+from fastrecover import parallel
 from fastrecover.assumptions.pool import Pool
 from fastrecover.assumptions.region import Region, outermost
 from fastrecover.assumptions.scout import Scout
 from fastrecover.geometry.frame import Frame
 from fastrecover.points import OPEN
 from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.scout import lower_nearest
 
 _FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
+_FLOODING, _SWEEPING = 24, 30  # Generators for each dimension. More make each pivot dearer.
 _DEEP = 4096  # The most vertices in the region that is tried when the generators are stuck.
 _FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
-_YIELD = 64  # It goes on while it proves about 2 in so many rows.
+_GOOD_YIELD, _POOR_YIELD = 0.8, 0.03
 _CHEAP = 512  # So many rows are all tried again after any growth.
 _GROWN = 1 / 32  # More are tried again once the cluster has grown by this share.
 _LOCAL_ROWS, _LOCAL_VERTICES = 96, 256
@@ -41,7 +44,10 @@ class HullCluster:
 
     def regions(self, rows: int) -> list[Region]:
         """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
-        first = Region(self.region.vertices, self.region.gamma, rows)
+        frame, chosen = self.region.frame, self.generators
+        if frame.rank and rows > len(self._members) > 2 * len(chosen):
+            chosen = outermost(frame, self.pool.X, chosen, self._members, _SWEEPING)
+        first = Region(self.pool.X[chosen], self.region.gamma, rows)
         return [first, *filter(None, [self._deep()])]
 
     def admit(self, positions: Ints) -> None:
@@ -68,7 +74,10 @@ class HullCluster:
             if len(joined):
                 pool.prove(joined, self.code)
                 if self.region.frame.rank:
-                    self._use(outermost(self.region.frame, pool.X, self.generators, joined), joined)
+                    self._use(
+                        outermost(self.region.frame, pool.X, self.generators, joined, _FLOODING),
+                        joined,
+                    )
 
     def _targets(self) -> Ints:
         """The rows near enough to be reached that are open, or another cluster's answers."""
@@ -99,10 +108,15 @@ class HullCluster:
         """Test longer and longer runs of rows, for as long as that proves enough of them."""
         order = region.frame.rank + 1
         size = max(_LOCAL_ROWS, _FIRST_WORK // (order**2 * (len(region.vertices) + 8 * order)))
+        region.levels.expected = len(rows) // 4
         start, joined = 0, [rows[:0]]
-        while start < len(rows) and (not start or _YIELD * len(joined[-1]) > size):
+        while start < len(rows):
             part = rows[start : start + size]
             joined.append(part[region.test(self.pool.X, part)[0]])
+            # After a good haul, the rest are cheaper to prove from the hull that it enlarges.
+            haul = sum(map(len, joined)) > len(self._members) / 8
+            if len(joined[-1]) < size * (_GOOD_YIELD if haul else _POOR_YIELD):
+                break
             start, size = start + size, 2 * size
         return np.concatenate(joined)
 
@@ -122,14 +136,17 @@ class HullCluster:
             norms = frame.locate(pool.X, targets)[1]
             rows = np.append(self._members, targets[norms <= 2 * self.region.outer])
             Y = frame.locate(pool.X, rows)[0]
-            self._atlas = frame, rows, np.array(Y.T, np.float32, order="C"), (Y * Y).sum(axis=1)
+            self._atlas = frame, rows, np.array(Y.T, order="C"), np.einsum("ij,ij->i", Y, Y)
         frame, rows, columns, norms = self._atlas
         centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // 32])[0]
-        heights = (centres.clip(-1e9, 1e9).astype(np.float32) @ columns).max(axis=0)
+        # Not a matrix product: BLAS's threads would go on spinning, in the way of the kernels'.
+        near, owners = np.full(len(rows), np.inf), np.zeros(len(rows), np.int32)
+        arguments = columns, centres, np.zeros(len(centres), np.int32), near, owners
+        parallel.run(lower_nearest, len(rows), centres.size / 8, *arguments)
         codes = pool.codes[rows]
         mine, left = np.flatnonzero(codes == self.code), np.flatnonzero(codes == OPEN)
-        vertices = rows[_least(mine, -heights[mine], _LOCAL_VERTICES)]
-        nearest = rows[_least(left, norms[left] - 2 * heights[left], _LOCAL_ROWS)]
+        vertices = rows[_least(mine, near[mine] - norms[mine], _LOCAL_VERTICES)]
+        nearest = rows[_least(left, near[left], _LOCAL_ROWS)]
         tried = np.append(nearest, targets[pool.asked[targets] & (pool.codes[targets] != OPEN)])
         local = Region(pool.X[np.append(vertices, self.generators)], self.region.gamma)
         return tried[local.test(pool.X, tried)[0]]

@@ -12,7 +12,6 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
 from fastrecover_kernels.spread import protruding
 
-_GENERATORS = 24  # For each dimension. More of them save few pivots, and make each one dearer.
 _CANDIDATES = 3072
 LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
 
@@ -43,7 +42,7 @@ class Region:
     def __reduce__(self) -> tuple[Any, ...]:
         return Region, (self.vertices, self.gamma, self.levels.expected)
 
-    def proves(self, Y: Floats) -> Bools:
+    def _proves(self, Y: Floats) -> Bools:
         """Which of these coordinates, all on the affine hull, are in the region. Changes Y."""
         Y *= self.push
         limit = self.gamma + LEVEL_SLACK
@@ -55,7 +54,8 @@ class Region:
         inside = norms <= self.inner
         doubtful = np.flatnonzero(~inside & (norms <= self.outer))
         if len(doubtful):
-            inside[doubtful] = self.proves(Y.take(doubtful, axis=0))
+            Y = Y if len(doubtful) == len(Y) else Y.take(doubtful, axis=0)
+            inside[doubtful] = self._proves(Y)
         return inside, norms / (self.outer or 1.0)
 
     def box(self, gamma: float) -> tuple[Floats, Floats]:
@@ -68,9 +68,9 @@ class Region:
         return self.frame.points.min(axis=0), self.frame.points.max(axis=0)
 
 
-def outermost(frame: Frame, X: Floats, old: Ints, new: Ints) -> Ints:
-    """A few of these rows, which lie on the frame's affine hull, that nearly span them all."""
-    count, rows = _GENERATORS * frame.rank, np.append(old, new)
+def outermost(frame: Frame, X: Floats, old: Ints, new: Ints, each: int) -> Ints:
+    """Of rows on the frame's affine hull, `each` for every dimension that nearly span them all."""
+    count, rows = each * frame.rank, np.append(old, new)
     if len(rows) <= count:
         return rows
     Y, norms = frame.locate(X, rows)

@@ -9,7 +9,7 @@ from fastrecover.assumptions.closure import Suggestion
 from fastrecover.assumptions.pool import Pool
 from fastrecover.points import OPEN
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.scout import in_box, lower_nearest
+from fastrecover_kernels.scout import in_box, lower_nearest, off_plane
 
 _CANDIDATES = 4096
 _FLAT = 1e-11  # A squared distance from an affine hull, over the squared size, that is rounding.
@@ -83,9 +83,9 @@ class Scout:
             mine = np.flatnonzero(self._owner == code)
             mine = mine[askable[mine] & np.isinf(self._gaps[mine])]
             corners = np.append(corners, pending[self._owner[pending] == code])
-            found = self._off_plane(
-                mine[:: 1 + len(mine) // _CANDIDATES], corners, count - len(chosen)
-            )
+            points = np.append(corners, mine[:: 1 + len(mine) // _CANDIDATES])
+            wanted = min(count - len(chosen), len(self._columns))
+            found = off_plane(self._columns, points, len(corners), wanted, _FLAT).tolist()
             chosen += found
             if not found and not len(pending):
                 spanned.append(code)
@@ -106,26 +106,6 @@ class Scout:
             apart = [best]
             chosen.append(best)
         return Suggestion(np.array(chosen, np.int64), fringe), spanned
-
-    def _off_plane(self, positions: Ints, corners: Ints, count: int) -> list[int]:
-        """Up to `count` rows, each the furthest from the span of the corners and those before."""
-        origin = self._columns[:, corners[:1]]
-        offsets, edges = (
-            self._columns[:, positions] - origin,
-            self._columns[:, corners[1:]] - origin,
-        )
-        least = _FLAT * np.einsum("ij,ij->j", offsets, offsets)
-        basis = np.linalg.qr(edges)[0]
-        found: list[int] = []
-        while len(positions) and len(found) < count:
-            offsets -= basis @ (basis.T @ offsets)
-            heights = np.einsum("ij,ij->j", offsets, offsets)
-            best = int((heights - least).argmax())
-            if heights[best] <= least[best]:
-                break
-            found.append(int(positions[best]))
-            basis = offsets[:, best, None] / heights[best] ** 0.5
-        return found
 
     @staticmethod
     def _blank(size: int) -> tuple[Floats, Ints]:

@@ -1,43 +1,48 @@
-"""The fast path of hull membership in two or three dimensions: Qhull's facets."""
+"""The fast path of hull membership in few dimensions: Qhull's facets."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import Frame
-from fastrecover_kernels.facets import INSIDE, NEAR, sides
+from fastrecover_kernels.facets import INSIDE, MOST_COLUMNS, NEAR, sides
 from fastrecover_kernels.jit import Bools, Floats
 
+Test = Callable[[Floats], Bools]
+
 _WORTH_QHULL = 20_000  # Points.
+_MOST_VERTICES = {2: 10**5, 3: 10**4, 4: 250, 5: 100}  # Past these, the facets are too many.
+_MOST_FACETS = 1500
 
 
-def suits(frame: Frame, n: int) -> bool:
+def with_facets(exact: Test, frame: Frame, band: float, n: int) -> Test:
+    """A test for n points that leaves to `exact` only those within `band` of a facet, if that pays."""
     count, m = frame.points.shape
-    return frame.rank == m and m in (2, 3) and n >= max(_WORTH_QHULL, 100 * count)
+    if frame.rank < m or count > _MOST_VERTICES.get(m, 0) or n < max(_WORTH_QHULL, 100 * count):
+        return exact
+    from scipy.spatial import ConvexHull, QhullError
+
+    try:
+        hull = ConvexHull(frame.coordinates[:, :m])
+    except QhullError:  # Nearly coplanar vertices can defeat it.
+        return exact
+    if len(hull.equations) > _MOST_FACETS:
+        return exact
+    normals = frame.normals(hull.equations[:, :m])
+    heights = np.einsum("fj,vj->fv", normals, frame.offsets(frame.points[hull.vertices]))
+    planes = np.zeros((len(normals), MOST_COLUMNS + 1))
+    planes[:, 0], planes[:, 1 : m + 1] = -heights.max(axis=1), normals
+    # Scaled so that a plane's value at a point is the lower bound that it gives on its level.
+    return partial(_by_facets, exact, frame, planes / np.ptp(heights, axis=1)[:, None], band)
 
 
-class Facets:
-    """Settles the points that are not within `band` of a facet, and leaves the rest to `exact`."""
-
-    def __init__(self, frame: Frame, band: float, exact: Callable[[Floats], Bools]) -> None:
-        from scipy.spatial import ConvexHull
-
-        self.frame, self.band, self.exact = frame, band, exact
-        hull = ConvexHull(frame.coordinates[:, : frame.rank])
-        normals = frame.normals(hull.equations[:, :-1])
-        # Scaled so that a plane's value at a point is the lower bound that it gives on its level.
-        corners = frame.offsets(frame.points[hull.vertices])
-        low, high = np.array([(h.min(), h.max()) for h in map(corners.dot, normals)]).T
-        self.planes = np.zeros((len(normals), 4))
-        self.planes[:, : frame.rank], self.planes[:, 3] = normals, -high
-        self.planes /= (high - low)[:, None]
-
-    def __call__(self, block: Floats) -> Bools:
-        charts, verdicts = self.frame.charts, np.empty(len(block), np.uint8)
-        arguments = block, charts.origin[0], charts.scale[0], self.planes, self.band, verdicts
-        parallel.run(sides, len(block), 2 + len(self.planes) / 8, *arguments)
-        inside, near = verdicts == INSIDE, np.flatnonzero(verdicts == NEAR)
-        if len(near):
-            inside[near] = self.exact(block[near])
-        return inside
+def _by_facets(exact: Test, frame: Frame, planes: Floats, band: float, block: Floats) -> Bools:
+    charts, verdicts = frame.charts, np.empty(len(block), np.uint8)
+    arguments = block, charts.origin[0], charts.scale[0], planes, band, verdicts
+    parallel.run(sides, len(block), 2 + len(planes) / 8, *arguments)
+    inside, near = verdicts == INSIDE, np.flatnonzero(verdicts == NEAR)
+    if len(near):
+        inside[near] = exact(block[near])
+    return inside

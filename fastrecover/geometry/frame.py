@@ -49,7 +49,8 @@ class Frame:
         tolerance: float = 2.0,
         rounds: int = 8,
     ) -> None:
-        precision = float(np.finfo(dtype or points.dtype).eps)
+        self.dtype = points.dtype if dtype is None else dtype
+        precision = float(np.finfo(self.dtype).eps)
         self.points = V = np.array(points, np.float64, order="C")
         count, m = V.shape
         noise = tolerances.INPUT_ULPS * precision + tolerances.ARITHMETIC_ULPS * _EPSILON
@@ -73,7 +74,7 @@ class Frame:
         Y, norms = np.empty((len(rows), self.charts.shift.shape[1])), np.empty(len(rows))
         X = np.ascontiguousarray(X).view()
         X.flags.writeable = False
-        cost = 5 + self.charts.axes.size / 8
+        cost = 12 + self.charts.axes.size / 8
         parallel.run(locate, len(rows), cost, X, rows, self.charts, Y, norms)
         return Y, norms
 

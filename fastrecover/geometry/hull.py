@@ -1,6 +1,5 @@
 """The convex hull of some vertices, in any dimension and of any rank."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.geometry import facets
+from fastrecover.geometry.facets import Test, with_facets
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.points import Points, as_points
@@ -86,17 +85,17 @@ class Hull:
         """
         gamma = as_number(gamma, "gamma")
         source = self._points(points)
-        levels = Levels(self._frame_for(source), self.solver, source.n)
-        test: Callable[[Floats], Bools] = partial(_contains, levels, gamma)
-        if self.solver == "auto" and not gamma and facets.suits(levels.frame, source.n):
-            test = facets.Facets(levels.frame, 2 * _allowance(levels.frame, 0.0), test)
+        levels = self._levels_for(source)
+        test: Test = partial(_contains, levels, gamma)
+        if self.solver == "auto" and not gamma:
+            test = with_facets(test, levels.frame, 2 * _allowance(levels.frame, 0.0), source.n)
         with parallel.limit(self.n_jobs):
             return source.map(test, np.dtype(bool))
 
     def level(self, points: Any) -> Floats:
         """The least gamma at which each row is contained: infinite off the affine hull."""
         source = self._points(points)
-        levels = Levels(self._frame_for(source), self.solver)
+        levels = self._levels_for(source)
         with parallel.limit(self.n_jobs):
             return source.map(partial(_level, levels), np.dtype(float))
 
@@ -132,6 +131,16 @@ class Hull:
         if source.m != m:
             raise ValueError(f"{name} must have {m} columns, as the vertices do, not {source.m}")
         return source
+
+    def _levels_for(self, points: Points) -> Levels:
+        """With many points to test, it pays to drop the vertices that lie well inside."""
+        frame = self._frame_for(points)
+        if self.solver == "auto" and frame.rank > 3 and points.n > 16 * len(self.vertices):
+            with parallel.limit(self.n_jobs):
+                pushed = Levels(frame).bound(frame.coordinates * 1.01, LEVEL_GAP, LEVEL_GAP)
+            outer = Frame(self.vertices[pushed.upper > LEVEL_GAP], frame.dtype)
+            frame = outer if outer.rank == frame.rank else frame
+        return Levels(frame, self.solver, points.n)
 
     def _frame_for(self, points: Points) -> Frame:
         coarser = points.dtype.itemsize < self.vertices.itemsize

@@ -13,7 +13,7 @@ from fastrecover_kernels.level import BUNCH, Bounds, Program, bound_levels
 from fastrecover_kernels.simd import aligned_zeros, padded
 from fastrecover_kernels.simplex import UNROLL
 
-_POINTS_A_START = 100  # A remembered basis costs a few solves, and saves part of each later one.
+_POINTS_A_START = 24  # A remembered basis costs a few solves, and saves part of each later one.
 _MOST_BITS = 10
 _START_BYTES = 2**20
 

@@ -9,7 +9,7 @@ from fastrecover.points.source import OPEN, Codes, Points, Shortlist, Visitor, m
 from fastrecover.validation import as_floats, as_table, check_finite, float_type
 from fastrecover_kernels.jit import Floats, Ints
 
-_BLOCK_BYTES = 2**23  # Small enough to stay in cache between the steps that read a block.
+_BLOCK_BYTES = 2**24  # Small enough to stay in cache between the steps that read a block.
 _BLOCK_ROWS = 2**18
 
 

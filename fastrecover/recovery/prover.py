@@ -16,6 +16,7 @@ from fastrecover_kernels.rows import lots
 FIRST_POOL = 2048
 _WHOLE = 12_000  # Data of at most this many rows is all in the pool from the start.
 _GROWTH = 4
+_ROWS_A_QUESTION = 8192  # The pool grows once a question has been wasted for so many of its rows.
 _WORTH_A_SAMPLE = 0.02  # With a smaller share of the pool open, a sweep will leave few rows.
 _ROWS_AN_ANSWER = 32  # With fewer, the pool has too little choice of rows to ask about.
 _POOL_ROWS, _POOL_BYTES = 2**18, 2**27  # Past either, only a sweep's leftovers come in.
@@ -53,7 +54,7 @@ class Prover(Strategy):
         self._read = 0
         self._codes: Codes | None = None  # Of all X, from the first sweep on.
         self._outside = points.n  # Open rows that are not in the pool.
-        self._thin = False  # An answer went to a cluster that a denser pool might have flooded.
+        self._wasted = 0  # Answers, since it last grew, that a denser pool might have saved.
         self._in_vain = False  # More rows came in since the last answer, and left the fringe open.
         self._sample(points.n if points.n <= min(_WHOLE, self._limit) else FIRST_POOL)
 
@@ -62,9 +63,9 @@ class Prover(Strategy):
         waiting = self.pool.find(np.fromiter(pending, np.int64))
         while True:
             crowded = len(self.pool) < _ROWS_AN_ANSWER * self._read
-            if (self._thin or crowded) and self._can_sample():
+            thin = self._wasted * _ROWS_A_QUESTION >= len(self.pool)
+            if (thin or crowded) and self._can_sample():
                 self._sample(_GROWTH * len(self.pool))
-            self._thin = False
             positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])
             if not len(positions) and (pending or not self._outside):
                 return []
@@ -120,7 +121,7 @@ class Prover(Strategy):
             was_open = self.pool.codes[position] == OPEN
             self.pool.answer(position, code)
             if code != OPEN:
-                self._thin |= bool(was_open) and self.closure.seeded(code)
+                self._wasted += bool(was_open) and self.closure.seeded(code)
                 self.closure.add(position, code)
         self.closure.flood()
 
@@ -144,7 +145,7 @@ class Prover(Strategy):
         else:
             rows = np.sort(self.rng.choice(n, size - len(self.pool), replace=False, shuffle=False))
         rows = rows[~np.isin(rows, self.pool.rows)]
-        self._outside -= len(rows)
+        self._outside, self._wasted = self._outside - len(rows), 0
         self._bring(rows)
 
     def _sweep(self) -> None:

@@ -1,30 +1,16 @@
 """Rows against closed, axis-aligned boxes. Membership is by comparison alone, so it is exact."""
 
-import numpy as np
-
-from fastrecover_kernels.frame import WIDTH
-from fastrecover_kernels.jit import Bools, Floats, Ints, OverPoints, kernel
-from fastrecover_kernels.triage import BoxTree, boxes_holding
+from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel
+from fastrecover_kernels.triage import TILE, BoxTree, boxes_holding
 
 
 @OverPoints
 def locate(start: int, stop: int, X: Floats, tree: BoxTree, codes: Ints) -> None:
     """Give each row with a negative code the number of the first box that holds it, if any does."""
-    found, excess = np.zeros(len(tree.low) + len(tree.leaves) + WIDTH, np.int64), np.zeros(WIDTH)
-    for row in range(start, stop):
-        if codes[row] < 0 and boxes_holding(X, row, tree, excess, found):
-            codes[row] = found[0]
-
-
-@kernel
-def within(columns: Floats, low: Floats, high: Floats) -> Bools:
-    """Which points, given as (m, count), lie in one box."""
-    inside = np.ones(columns.shape[1], np.bool_)
-    for j in range(len(columns)):
-        least, most, column = low[j], high[j], columns[j]
-        for i in range(inside.size):
-            inside[i] &= (least <= column[i]) & (column[i] <= most)
-    return inside
+    for low in range(start, stop, TILE):
+        pairs = boxes_holding(X, low, min(low + TILE, stop), codes, tree)
+        for i in range(len(pairs) - 1, -1, -1):
+            codes[pairs[i, 0]] = pairs[i, 1]
 
 
 @kernel

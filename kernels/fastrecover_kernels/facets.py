@@ -1,13 +1,45 @@
-"""Testing points against the facets of a hull in two or three dimensions."""
+"""Testing points against the facets of a hull in few dimensions."""
+
+from typing import Any
 
 import numpy as np
 
 from fastrecover_kernels.frame import WIDTH
-from fastrecover_kernels.jit import Floats, Ints, OverPoints
+from fastrecover_kernels.jit import Floats, Ints, OverPoints, leaf
 from fastrecover_kernels.simd import larger, load, peek, poke, splat, store
 
 INSIDE, NEAR, OUTSIDE = 0, 1, 2
+MOST_COLUMNS = 5
 _TILE = 256
+
+
+@leaf
+def _columns(tile: Floats, at: int) -> Any:
+    return (
+        load(tile, at + _TILE),
+        load(tile, at + 2 * _TILE),
+        load(tile, at + 3 * _TILE),
+        load(tile, at + 4 * _TILE),
+        load(tile, at + 5 * _TILE),
+    )
+
+
+@leaf
+def _floor(u: Any) -> Any:
+    """-1, or NaN where an offset has overflowed. No maximum replaces a NaN, which is `NEAR`."""
+    return (u[0] + u[1] + u[2] + u[3] + u[4]) * splat(u[0], 0) - splat(u[0], 1)
+
+
+@leaf
+def _height(planes: Floats, f: int, u: Any, m: int) -> Any:
+    height = splat(planes, planes[f, 0]) + u[0] * splat(planes, planes[f, 1])
+    height = height + u[1] * splat(planes, planes[f, 2])
+    if m > 2:
+        height = height + u[2] * splat(planes, planes[f, 3])
+    if m > 3:
+        height = height + u[3] * splat(planes, planes[f, 4])
+        height = height + u[4] * splat(planes, planes[f, 5])
+    return height
 
 
 @OverPoints
@@ -21,27 +53,25 @@ def sides(
     band: float,
     out: Ints,
 ) -> None:
-    """Whether the greatest of `planes @ (offsets, 1)` is below, within or above `band` of zero.
+    """Whether the greatest of `planes @ (1, offsets)` is below, within or above `band` of zero.
 
-    `planes` has four columns, the third all zeros if X has two.
+    `planes` has `MOST_COLUMNS` + 1 columns, the last ones zero if X has fewer.
     """
-    m, tile = X.shape[1], np.zeros((4, _TILE))
+    m, tile = X.shape[1], np.zeros((MOST_COLUMNS + 1, _TILE))
     for low in range(start, stop, _TILE):
         count = min(_TILE, stop - low)
         for j in range(m):
             shift, factor = origin[j], scale[j]
             for i in range(count):
-                poke(tile, j * _TILE + i, (peek(X, (low + i) * m + j) - shift) * factor)
-        for at in range(0, count, WIDTH):
-            x, y, z = load(tile, at), load(tile, _TILE + at), load(tile, 2 * _TILE + at)
-            worst = (
-                x * splat(x, 0) + y * splat(x, 0) + z * splat(x, 0) - splat(x, 1)
-            )  # NaN on overflow.
+                poke(tile, (j + 1) * _TILE + i, (peek(X, (low + i) * m + j) - shift) * factor)
+        for at in range(0, count, 2 * WIDTH):
+            p, q = _columns(tile, at), _columns(tile, at + WIDTH)
+            first, second = _floor(p), _floor(q)
             for f in range(len(planes)):
-                height = splat(x, planes[f, 3]) + x * splat(x, planes[f, 0])
-                height = height + y * splat(x, planes[f, 1]) + z * splat(x, planes[f, 2])
-                worst = larger(height, worst)
-            store(tile, 3 * _TILE + at, worst)
-        heights, verdicts = tile[3], out[low : low + count]
+                first = larger(_height(planes, f, p, m), first)
+                second = larger(_height(planes, f, q, m), second)
+            store(tile, at, first)
+            store(tile, at + WIDTH, second)
+        heights, verdicts = tile[0], out[low : low + count]
         for i in range(count):
             verdicts[i] = NEAR - (heights[i] < -band) + (heights[i] > band)

@@ -45,3 +45,43 @@ def in_box(columns: Floats, low: Floats, high: Floats) -> Ints:
             count += (low[j] <= columns[j, point]) & (columns[j, point] <= high[j])
         kept = kept[:count]
     return kept
+
+
+@kernel
+def off_plane(columns: Floats, points: Ints, corners: int, count: int, flat: float) -> Ints:
+    """Up to `count` of the points, each the furthest from the span of those before it.
+
+    The first `corners` of them start that span. A squared distance from it below `flat` times that
+    from the first corner does not count.
+    """
+    m, size = len(columns), len(points)
+    offsets, axis, along = np.empty((m, size)), np.empty(m), np.empty(size)
+    least, heights, found = np.zeros(size), np.zeros(size), np.empty(count, np.int64)
+    for j in range(m):
+        for i in range(size):
+            offsets[j, i] = columns[j, points[i]] - columns[j, points[0]]
+            heights[i] += offsets[j, i] ** 2
+    for i in range(size):
+        least[i] = flat * heights[i]
+    for turn in range(1, corners + count):
+        best = turn
+        if turn >= corners:
+            best = 0
+            for i in range(corners, size):
+                best = i if heights[i] - least[i] > heights[best] - least[best] else best
+            if not best:
+                return found[: turn - corners]
+            found[turn - corners] = points[best]
+        if heights[best] > least[best] and turn < corners + count - 1:
+            along.fill(0)
+            for j in range(m):
+                row, axis[j] = offsets[j], offsets[j, best] / np.sqrt(heights[best])
+                for i in range(size):
+                    along[i] += axis[j] * row[i]
+            heights.fill(0)
+            for j in range(m):
+                row, part = offsets[j], axis[j]
+                for i in range(size):
+                    row[i] -= part * along[i]
+                    heights[i] += row[i] ** 2
+    return found

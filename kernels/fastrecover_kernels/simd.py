@@ -159,6 +159,17 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def bits_greater(_: Any, a: Any, b: Any) -> Any:
+    """An integer with a bit set for each lane where a > b."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(a.width))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, a), build
+
+
+@intrinsic
 def _absolute(_: Any, a: Any) -> Any:
     return a(a), lambda context, builder, _, args: _call(builder, "fabs", a, args)
 

@@ -15,7 +15,6 @@ from fastrecover_kernels.simd import (
     larger,
     load,
     smaller,
-    smallest,
     splat,
     store,
     where_greater,
@@ -120,22 +119,35 @@ def long_step(t: Tableau, sign: Any, slope: Any) -> Any:
         toward = get(t.signs, i) * get(t.u, i) * sign
         distance = larger(get(t.signs, i) * get(t.x, i), zero) / toward
         put(t.steps, i, where_greater(toward, zero, distance, never))
-    leaving = passed = zero - one
-    while True:
-        length, row, size, index = never, zero - one, never, zero
-        for i in range(len(t.x)):
-            apart = abs(index - passed)
-            put(t.signs, i, where_greater(apart, zero, get(t.signs, i), zero - get(t.signs, i)))
-            step = where_greater(apart, zero, get(t.steps, i), never)
-            put(t.steps, i, step)
-            row = where_greater(length, step, index, row)
-            size = where_greater(length, step, abs(get(t.u, i)), size)
-            length, index = smaller(step, length), index + one
-        leaving = where_greater(zero, slope, row, leaving)
-        slope = slope + size + size
-        passed = where_greater(zero, slope, row, zero - one)
-        if not smallest(where_greater(zero, slope, slope, zero)) < 0:
-            return leaving
+    # The slope rises by 2 |u_j| at each step. Stop at the first step where it is not negative.
+    length, leaving, size, index = never, zero - one, zero, zero
+    for i in range(len(t.x)):
+        step, even, odd = get(t.steps, i), zero, zero
+        for j in range(0, len(t.x) - 1, 2):
+            even = where_greater(get(t.steps, j), step, even, even + abs(get(t.u, j)))
+            odd = where_greater(get(t.steps, j + 1), step, odd, odd + abs(get(t.u, j + 1)))
+        if len(t.x) % 2:
+            last = len(t.x) - 1
+            even = where_greater(get(t.steps, last), step, even, even + abs(get(t.u, last)))
+        step = where_greater(zero, slope + (even + odd) * (one + one), never, step)
+        # Of equal steps, the largest pivot is the safest.
+        here = abs(get(t.u, i))
+        wins = where_greater(length, step, one, where_greater(step, length, zero, here - size))
+        leaving, size = (
+            where_greater(wins, zero, index, leaving),
+            where_greater(wins, zero, here, size),
+        )
+        length, index = smaller(step, length), index + one
+    length = where_greater(zero, slope, length, never)
+    leaving = where_greater(never, length, leaving, zero - one)
+    length = where_greater(never, length, length, zero)
+    for i in range(len(t.x)):
+        put(
+            t.signs,
+            i,
+            where_greater(length, get(t.steps, i), zero - get(t.signs, i), get(t.signs, i)),
+        )
+    return leaving
 
 
 @leaf
