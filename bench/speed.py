@@ -1,6 +1,5 @@
 """Our time beside the fastest peer's, on the same input. Every answer is checked."""
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
@@ -18,11 +17,9 @@ from bench.suites.workloads import cloud, exact, half_inside, recover
 from bench.timing import Row, race, timed
 
 
-def _recovery(X: Any, y: Any, assume: Any, checks: int | None = 0, **timing: Any) -> float:
+def _recovery(X: Any, y: Any, assume: Any, checks: int | None = 0) -> float:
     seeds = iter(range(100))
-    seconds, result = timed(
-        lambda: recover(X, y, assume, checks=checks, seed=next(seeds)), **timing
-    )
+    seconds, result = timed(lambda: recover(X, y, assume, checks=checks, seed=next(seeds)))
     exact(result, y)
     return seconds
 
@@ -43,8 +40,8 @@ def recovery(data: Path | None) -> Iterator[Row]:
             )
             yield race("the same with nothing assumed", _recovery(X, y, None), kmeans, 0.2)
     for m, X, y in ellipsoids(data):
-        ours = _recovery(X, y, fr.HullMargin(0.2), clock=time.process_time)
-        what = f"`recover`, `HullMargin(0.2)`, ellipsoids, m = {m}, CPU time"
+        ours = _recovery(X, y, fr.HullMargin(0.2))
+        what = f"`recover`, `HullMargin(0.2)`, ellipsoids, m = {m}"
         yield race(what, ours, {"RECUR (recorded)": RECUR[m].seconds}, 10)
     X, y = fr.datasets.make_rings(10**6, 3, 0.05, seed=7)
     tree = {"building a KDTree": timed(lambda: KDTree(X))[0]}

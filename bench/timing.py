@@ -15,16 +15,14 @@ class Row(NamedTuple):
     met: bool
 
 
-def timed(
-    call: Callable[[], Any], runs: int = 5, clock: Any = time.perf_counter
-) -> tuple[float, Any]:
+def timed(call: Callable[[], Any], runs: int = 5) -> tuple[float, Any]:
     """The median seconds of some calls after a warm-up, and the last value. Slow calls run less."""
     time.sleep(0.2)  # Another library's threads go on spinning for a while after its last call.
     began, value, seconds = time.perf_counter(), call(), []
     while len(seconds) < runs and not (seconds and time.perf_counter() - began > 6):
-        start = clock()
+        start = time.perf_counter()
         value = call()
-        seconds.append(clock() - start)
+        seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), value
 
 

@@ -13,7 +13,7 @@ import numba
 
 from fastrecover_kernels.jit import OverPoints
 
-_WORTH_THREADS = 100_000  # Nanoseconds of work below which waking threads gains nothing.
+_WORTH_THREADS = 150_000  # Nanoseconds of work below which waking threads gains nothing.
 _WAVE = 100_000_000  # Nanoseconds a thread between returns to Python, where Ctrl-C is heard.
 _TILES = 4  # For each thread in a wave.
 _FORKED = 0x40  # Linux's flag for a process that was forked and has not called exec.
@@ -92,7 +92,7 @@ def _run_threaded(kernel: OverPoints, start: int, stop: int, threads: int, args:
             return False
         numba.set_num_threads(threads)
         try:
-            kernel.driver(start, stop, -(-(stop - start) // (threads * _TILES)), threads, *args)
+            kernel.drive(start, stop, -(-(stop - start) // (threads * _TILES)), threads, *args)
         finally:
             numba.set_num_threads(before)
         return True

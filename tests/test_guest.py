@@ -201,7 +201,7 @@ def test_a_read_only_install_and_home_as_a_user_other_than_root():
             os.setuid(65534)
         sys.path.insert(0, os.environ["INSTALL"])
         os.environ["HOME"] = os.environ["XDG_CACHE_HOME"] = os.environ["INSTALL"]
-        del os.environ["NUMBA_CACHE_DIR"]
+        os.environ.pop("NUMBA_CACHE_DIR", None)
         numba.config.reload_config()
         import fastrecover as fr
         X = [[0], [1], [2], [8], [9]]

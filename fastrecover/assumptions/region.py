@@ -12,6 +12,7 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
 from fastrecover_kernels.spread import protruding
 
+_ROOMY = 1e-3  # From this gamma on, the few rows that float32 cannot settle are left in doubt.
 _CANDIDATES = 3072
 LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
 
@@ -46,6 +47,8 @@ class Region:
         """Which of these coordinates, all on the affine hull, are in the region. Changes Y."""
         Y *= self.push
         limit = self.gamma + LEVEL_SLACK
+        if self.gamma >= _ROOMY:
+            return self.levels.quickly(Y, limit).upper <= limit
         return self.levels.bound(Y, limit, limit).upper <= limit
 
     def test(self, X: Floats, rows: Ints) -> tuple[Bools, Floats]:

@@ -18,7 +18,7 @@ _MOST_FACETS = 1500
 
 
 def with_facets(exact: Test, frame: Frame, band: float, n: int) -> Test:
-    """A test for n points that leaves to `exact` only those within `band` of a facet, if that pays."""
+    """A test of n points that leaves to `exact` those within `band` of a facet, if that pays."""
     count, m = frame.points.shape
     if frame.rank < m or count > _MOST_VERTICES.get(m, 0) or n < max(_WORTH_QHULL, 100 * count):
         return exact

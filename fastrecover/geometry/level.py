@@ -63,6 +63,10 @@ class Levels:
                     old[left] = new
         return bounds
 
+    def quickly(self, Y: Floats, limit: float) -> Bounds:
+        """The bounds of the float32 stage alone, which leaves open a band of about 1e-5."""
+        return self._stage(np.float32, Y, limit, limit, False)
+
     def _stage(self, dtype: Any, Y: Floats, accept: float, reject: float, certify: bool) -> Bounds:
         if dtype is None:
             return self._by_highs(Y, certify)

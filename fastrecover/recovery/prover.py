@@ -63,7 +63,9 @@ class Prover(Strategy):
         waiting = self.pool.find(np.fromiter(pending, np.int64))
         while True:
             crowded = len(self.pool) < _ROWS_AN_ANSWER * self._read
-            thin = self._wasted * _ROWS_A_QUESTION >= len(self.pool)
+            thin = self._wasted * _ROWS_A_QUESTION >= len(self.pool) * (
+                1 + self.pool.X.shape[1] // 128
+            )
             if (thin or crowded) and self._can_sample():
                 self._sample(_GROWTH * len(self.pool))
             positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints, OverPoints, kernel, leaf
-from fastrecover_kernels.simd import load, peek, splat, store, total
+from fastrecover_kernels.simd import load, peek, prefetch, splat, store, total
 
 WIDTH = 8  # Lanes of float64. Rows that are loaded as vectors are padded to a multiple of it.
 
@@ -96,6 +96,9 @@ def locate(
     """Coordinates Y and squared norms of X[rows] in the first chart; infinite off its hull."""
     work = np.zeros(charts.gain.shape[1])
     for i in range(start, stop):
+        ahead = peek(rows, min(i + 16, stop - 1)) * X.shape[1]
+        prefetch(X, ahead)
+        prefetch(X, ahead + X.shape[1] - 1)
         norm = place(X, rows[i], charts, 0, Y, i * Y.shape[1])
         on_hull = norm < np.inf and departure(X, rows[i], charts, 0, norm, work) <= 1
         norms[i] = norm if on_hull else np.inf

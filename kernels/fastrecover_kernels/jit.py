@@ -1,12 +1,14 @@
 """The three ways to compile a function, and the `prange` driver that every sweep shares."""
 
 from collections.abc import Callable
-from functools import cached_property
+from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeAlias
+from zlib import crc32
 
 import numpy as np
-from numba import njit, prange
+from numba import config, njit, prange, typeof, types
+from numba._dispatcher import compute_fingerprint
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.floating]
@@ -14,8 +16,15 @@ Ints: TypeAlias = NDArray[np.integer]
 Bools: TypeAlias = NDArray[np.bool_]
 Compiled: TypeAlias = Callable[..., Any]
 
+# numba's cache misses a change to a callee in another file, and ignores compile flags. Both are
+# part of each cached name, so that an upgrade never runs old machine code.
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_EDITION = crc32(b"".join(map(Path.read_bytes, _SOURCES)), bool(config.BOUNDSCHECK))
 
-def _compile(function: Callable[..., Any], **options: Any) -> Compiled:
+
+def _compile(function: Callable[..., Any], variant: str = "", **options: Any) -> Compiled:
+    function = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
+    function.__qualname__ += f"_{crc32(variant.encode(), _EDITION):08x}"
     # Fused multiply-add is the only liberty: reassociation would undo the centring that keeps
     # (x - c) exact far from the origin, and the other flags break tests for NaN.
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, **options}
@@ -46,33 +55,34 @@ def leaf(function: Callable[..., Any]) -> Compiled:
     )(function)
 
 
-def _drive(start: int, stop: int, tile: int, threads: int, *args: Any) -> None:
+def _drive(block: Compiled, start: int, stop: int, tile: int, threads: int, args: Any) -> None:
     boxed = [args]  # A list gets nested tuples into the loop, which cannot take them directly.
     # Tiles are dealt in turn, so that rows sorted by difficulty still share out evenly.
     for thread in prange(threads):
         for low in range(start + thread * tile, stop, threads * tile):
-            block(low, min(low + tile, stop), *boxed[0])  # type: ignore[name-defined]  # noqa: F821
+            block(low, min(low + tile, stop), *boxed[0])
 
 
 class OverPoints:
     """Decorates `block(start, stop, *args)`, which writes the results of those items in place.
 
     No item's result may depend on how the range is cut. `fastrecover.parallel.run` picks between
-    the serial `block` and the parallel `driver`. Arguments are arrays, scalars or named tuples.
+    the serial `block` and `drive`. Arguments are arrays, scalars or named tuples.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
-        self.block = kernel(function)
+        self.block = _compile(function)
+        self._drivers: dict[bytes, Compiled] = {}
 
-    @cached_property
-    def driver(self) -> Compiled:
-        """`_drive` bound to this block kernel."""
-        # A kernel passed as an argument or held in a closure misses the disk cache, but a global
-        # does not. The copy claims the block's file, so that an edit there renews its cache too.
-        function = self._function
-        code = _drive.__code__.replace(co_filename=function.__code__.co_filename)
-        scope = {"__name__": function.__module__, "block": self.block, "prange": prange}
-        copy = FunctionType(code, scope, f"{function.__name__}_driver")
-        copy.__qualname__ = copy.__name__
-        return _compile(copy, parallel=True, no_cfunc_wrapper=True)
+    def drive(self, start: int, stop: int, tile: int, threads: int, *args: Any) -> None:
+        """Run the block on tiles of the range, under `prange`."""
+        key = compute_fingerprint(args)
+        if key not in self._drivers:
+            # Typed as a plain function, the block is called by address. So the driver can be
+            # cached, and does not compile the block a second time.
+            kinds, count = typeof(args), types.int64
+            block = types.FunctionType(types.void(count, count, *kinds))
+            # A cache file for each, as processes that add to one at once can mix up its entries.
+            driver = _compile(_drive, str(kinds), parallel=True, no_cfunc_wrapper=True)
+            self._drivers[key] = driver.compile((block, count, count, count, count, kinds))
+        self._drivers[key](self.block, start, stop, tile, threads, args)

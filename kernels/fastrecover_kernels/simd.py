@@ -130,6 +130,19 @@ def poke(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start reading the cache line at `offset`, which is wanted soon."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = _address(context, builder, array, args, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, types.intp), build
+
+
+@intrinsic
 def splat(_: Any, like: Any, value: Any) -> Any:
     """A number in every lane, in the precision of the array or vector `like`."""
     vector = Vector(like.dtype)
