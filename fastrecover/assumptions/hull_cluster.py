@@ -13,12 +13,14 @@ from fastrecover_kernels.scout import lower_nearest
 
 _FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
 _FLOODING, _SWEEPING = 24, 30  # Generators for each dimension. More make each pivot dearer.
+_SPARE = 1.1  # They are chosen afresh once they have grown by this factor.
 _DEEP = 4096  # The most vertices in the region that is tried when the generators are stuck.
 _FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
-_GOOD_YIELD, _POOR_YIELD = 0.8, 0.03
+_POOR_HAUL = 4  # It gives up on proving fewer rows than this for so much work.
+_GOOD_YIELD = 0.8
 _CHEAP = 512  # So many rows are all tried again after any growth.
 _GROWN = 1 / 32  # More are tried again once the cluster has grown by this share.
-_LOCAL_ROWS, _LOCAL_VERTICES = 96, 256
+_LOCAL_ROWS, _LOCAL_VERTICES, _LOCAL_STEPS = 96, 256, 4
 
 
 class HullCluster:
@@ -32,6 +34,7 @@ class HullCluster:
         self.pool, self.scout, self.code = pool, scout, code
         self.generators = self._members = seeds
         self.region = Region(pool.X[seeds], gamma)
+        self._chosen = 0  # How many generators there were when they were last chosen.
         self._fresh = seeds  # The members that no row has been tried against.
         self._tried = (0, 0)  # The sizes of the pool and of the cluster when all rows last were.
         self._nearby = seeds[:0]
@@ -46,7 +49,7 @@ class HullCluster:
         """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
         frame, chosen = self.region.frame, self.generators
         if frame.rank and rows > len(self._members) > 2 * len(chosen):
-            chosen = outermost(frame, self.pool.X, chosen, self._members, _SWEEPING)
+            chosen = outermost(self.region, self.pool.X, chosen, self._members, _SWEEPING)
         first = Region(self.pool.X[chosen], self.region.gamma, rows)
         return [first, *filter(None, [self._deep()])]
 
@@ -60,24 +63,32 @@ class HullCluster:
         self.region = Region(self.pool.X[generators], self.region.gamma)
 
     def flood(self) -> None:
-        pool = self.pool
+        pool, local = self.pool, 0
         while len(self._fresh) or self._tried[0] < len(pool):
-            targets, fresh, self._fresh = self._targets(), self._fresh, self._fresh[:0]
-            size, members = self._tried
+            nearby, fresh, self._fresh = self._targets(), self._fresh, self._fresh[:0]
+            is_open = pool.codes[nearby] == OPEN
+            targets, (size, members) = nearby[is_open], self._tried
             grown = len(self._members) - members >= _GROWN * members
-            if size < len(pool) or grown or len(targets) <= _CHEAP:
-                changed = len(self._members) > members
+            if size < len(pool) or grown or len(targets) <= _CHEAP or local == _LOCAL_STEPS:
+                local, changed = 0, len(self._members) > members
                 joined = self._try_all(targets if changed else targets[targets >= size])
                 self._tried, self._atlas = (len(pool), len(self._members)), None
             else:
-                joined = self._try_near(targets, fresh)
+                local, joined = local + 1, self._try_near(targets, fresh)
             if len(joined):
                 pool.prove(joined, self.code)
-                if self.region.frame.rank:
-                    self._use(
-                        outermost(self.region.frame, pool.X, self.generators, joined, _FLOODING),
-                        joined,
-                    )
+                self._grow(joined)
+            elif len(answers := nearby[~is_open]):  # Reaching one of these is a contradiction.
+                pool.prove(answers[self.region.test(pool.X, answers)[0]], self.code)
+
+    def _grow(self, joined: Ints) -> None:
+        if not self.region.frame.rank:
+            return
+        generators = np.append(self.generators, joined)
+        if len(generators) > _SPARE * self._chosen:
+            generators = outermost(self.region, self.pool.X, self.generators, joined, _FLOODING)
+            self._chosen = len(generators)
+        self._use(generators, joined)
 
     def _targets(self) -> Ints:
         """The rows near enough to be reached that are open, or another cluster's answers."""
@@ -99,7 +110,7 @@ class HullCluster:
         fringe = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + region.gamma)) ** 2)
         self.scout.touch(targets[fringe], gaps[fringe])
         near = fringe[gaps[fringe] <= 1.1]
-        rows = targets[near[np.where(pool.asked[targets[near]], -1, gaps[near]).argsort()]]
+        rows = targets[near[gaps[near].argsort()]]
         joined = self._outwards(region, rows)
         deep = self._deep() if len(rows) and not len(joined) else None
         return self._outwards(deep, rows) if deep else joined
@@ -109,15 +120,15 @@ class HullCluster:
         order = region.frame.rank + 1
         size = max(_LOCAL_ROWS, _FIRST_WORK // (order**2 * (len(region.vertices) + 8 * order)))
         region.levels.expected = len(rows) // 4
-        start, joined = 0, [rows[:0]]
+        start, least, joined = 0, _POOR_HAUL, [rows[:0]]
         while start < len(rows):
             part = rows[start : start + size]
             joined.append(part[region.test(self.pool.X, part)[0]])
             # After a good haul, the rest are cheaper to prove from the hull that it enlarges.
             haul = sum(map(len, joined)) > len(self._members) / 8
-            if len(joined[-1]) < size * (_GOOD_YIELD if haul else _POOR_YIELD):
+            if len(joined[-1]) < (size * _GOOD_YIELD if haul else least):
                 break
-            start, size = start + size, 2 * size
+            start, size, least = start + size, 2 * size, 2 * least
         return np.concatenate(joined)
 
     def _deep(self) -> Region | None:
@@ -138,7 +149,7 @@ class HullCluster:
             Y = frame.locate(pool.X, rows)[0]
             self._atlas = frame, rows, np.array(Y.T, order="C"), np.einsum("ij,ij->i", Y, Y)
         frame, rows, columns, norms = self._atlas
-        centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // 32])[0]
+        centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // 8])[0]
         # Not a matrix product: BLAS's threads would go on spinning, in the way of the kernels'.
         near, owners = np.full(len(rows), np.inf), np.zeros(len(rows), np.int32)
         arguments = columns, centres, np.zeros(len(centres), np.int32), near, owners
@@ -147,9 +158,8 @@ class HullCluster:
         mine, left = np.flatnonzero(codes == self.code), np.flatnonzero(codes == OPEN)
         vertices = rows[_least(mine, near[mine] - norms[mine], _LOCAL_VERTICES)]
         nearest = rows[_least(left, near[left], _LOCAL_ROWS)]
-        tried = np.append(nearest, targets[pool.asked[targets] & (pool.codes[targets] != OPEN)])
         local = Region(pool.X[np.append(vertices, self.generators)], self.region.gamma)
-        return tried[local.test(pool.X, tried)[0]]
+        return nearest[local.test(pool.X, nearest)[0]]
 
 
 def _least(rows: Ints, scores: Floats, count: int) -> Ints:

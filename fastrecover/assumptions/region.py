@@ -13,7 +13,8 @@ from fastrecover_kernels.simd import padded
 from fastrecover_kernels.spread import protruding
 
 _ROOMY = 1e-3  # From this gamma on, the few rows that float32 cannot settle are left in doubt.
-_CANDIDATES = 3072
+_FINE = 0.1
+_CANDIDATES, _MOST_GENERATORS = 3072, 1024
 LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
 
 
@@ -27,7 +28,7 @@ class Region:
 
     def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
         self.vertices, self.gamma = vertices, min(gamma, LARGEST_GAMMA)
-        self.frame = frame = Frame(vertices)
+        self.frame = frame = Frame(vertices, rounds=8 if vertices.shape[1] <= 16 else 3)
         self.levels = Levels(frame, expected=expected)
         radius, stretch = frame.radius, 1 + 2 * self.gamma
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
@@ -71,16 +72,32 @@ class Region:
         return self.frame.points.min(axis=0), self.frame.points.max(axis=0)
 
 
-def outermost(frame: Frame, X: Floats, old: Ints, new: Ints, each: int) -> Ints:
-    """Of rows on the frame's affine hull, `each` for every dimension that nearly span them all."""
-    count, rows = each * frame.rank, np.append(old, new)
-    if len(rows) <= count:
+def outermost(region: Region, X: Floats, old: Ints, new: Ints, each: int) -> Ints:
+    """Of rows on a region's affine hull, a few whose own region holds nearly all of them.
+
+    That is `each` for every dimension, and more if gamma is small.
+    """
+    frame, rows = region.frame, np.append(old, new)
+    if len(rows) <= each * frame.rank:
         return rows
     Y, norms = frame.locate(X, rows)
     if len(new) > _CANDIDATES:
         # The furthest may all lie on one side, so a share of the others is kept too.
-        norms[: len(old)] = norms[:: 4 * len(rows) // _CANDIDATES] = np.inf
+        share = 1.25 if region.gamma < _FINE else 4
+        norms[: len(old)] = norms[:: 1 + int(share * len(rows) / _CANDIDATES)] = np.inf
         kept = np.argpartition(-norms, len(old) + _CANDIDATES - 1)[: len(old) + _CANDIDATES]
         Y, rows = Y[kept], rows[kept]
-    taken = protruding(in_groups(Y[:, : frame.rank], padded(1, np.float32), np.float32), count)
-    return rows.take(taken, mode="clip")
+    table, least = (
+        in_groups(Y[:, : frame.rank], padded(1, np.float32), np.float32),
+        each * frame.rank,
+    )
+    taken = protruding(table, least, max(least, _MOST_GENERATORS), region.gamma * frame.radius)
+    chosen = rows.take(taken, mode="clip")
+    # Sticking out radially misses the vertices on flat sides, and a small gamma cannot make up
+    # for those. So rows that the chosen ones leave well outside are added, a spread at a time.
+    while region.gamma < _FINE and len(chosen) < _MOST_GENERATORS:
+        within = Region(X[chosen], max(region.gamma / 4, _ROOMY)).test(X, rows)[0]
+        if not len(rows := np.setdiff1d(rows[~within], chosen)):
+            break
+        chosen = np.append(chosen, rows[:: 1 + 2 * len(rows) // (len(chosen) + least)])
+    return chosen

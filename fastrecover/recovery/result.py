@@ -123,7 +123,9 @@ class Result:
             raise ValueError("there is no answer to guess from")
         from fastrecover.recovery.guesser import guess_open
 
-        codes = guess_open(self._job, self._answered, self._answer_codes, self.codes.copy())
+        codes = guess_open(
+            self._job, self._answered, self._answer_codes, self.codes.copy(), self._assume
+        )
         return decode(np.asarray(codes), self.classes)
 
     def explain(self, row: int) -> Explanation:

@@ -54,16 +54,32 @@ def _divide(a: Floats, i: int, divisor: float, size: int) -> None:
 
 
 @leaf
+def _offset(X: Floats, row: int, charts: Charts, c: int, j: int) -> float:
+    m = X.shape[1]
+    return (peek(X, row * m + j) - peek(charts.origin, c * m + j)) * peek(charts.scale, c * m + j)
+
+
+@leaf
 def place(X: Floats, row: int, charts: Charts, c: int, out: Floats, at: int) -> float:
     """Write the coordinates of X[row] in chart c at flat offset `at`; return their squared norm."""
     m, padded = X.shape[1], charts.shift.shape[1]
-    squares = splat(out, 0)
-    for part in range(0, padded, WIDTH):
+    squares, wide = splat(out, 0), padded - padded % (4 * WIDTH)
+    for part in range(0, wide, 4 * WIDTH):  # Four sums at once, as each waits on its last term.
+        s, shift = c * padded + part, charts.shift
+        y0, y1 = load(shift, s), load(shift, s + WIDTH)
+        y2, y3 = load(shift, s + 2 * WIDTH), load(shift, s + 3 * WIDTH)
+        for j in range(m):
+            u, s = splat(out, _offset(X, row, charts, c, j)), (c * m + j) * padded + part
+            y0, y1 = y0 + u * load(charts.axes, s), y1 + u * load(charts.axes, s + WIDTH)
+            y2 = y2 + u * load(charts.axes, s + 2 * WIDTH)
+            y3 = y3 + u * load(charts.axes, s + 3 * WIDTH)
+        for i, y in enumerate((y0, y1, y2, y3)):
+            store(out, at + part + i * WIDTH, y)
+            squares = squares + y * y
+    for part in range(wide, padded, WIDTH):
         y = load(charts.shift, c * padded + part)
         for j in range(m):
-            u = (peek(X, row * m + j) - peek(charts.origin, c * m + j)) * peek(
-                charts.scale, c * m + j
-            )
+            u = _offset(X, row, charts, c, j)
             y = y + splat(y, u) * load(charts.axes, (c * m + j) * padded + part)
         store(out, at + part, y)
         squares = squares + y * y

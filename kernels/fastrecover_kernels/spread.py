@@ -8,10 +8,11 @@ from fastrecover_kernels.simplex import get, lane_buffer, put
 
 
 @kernel
-def protruding(table: Floats, count: int) -> Ints:
+def protruding(table: Floats, least: int, count: int, enough: float) -> Ints:
     """Take, up to `count` times, the point that sticks out furthest past those already taken.
 
-    Each is measured along its own direction from the origin. `table` is (groups, rank, lanes).
+    Each is measured along its own direction from the origin. After `least` of them, it stops once
+    none sticks out by `enough`. `table` is (groups, rank, lanes).
     """
     groups, rank, width = table.shape
     norms, excess = lane_buffer(table, groups), lane_buffer(table, groups)
@@ -33,7 +34,7 @@ def protruding(table: Floats, count: int) -> Ints:
             where, most = where_greater(past, most, index, where), larger(past, most)
             index = index + splat(table, lanes(table))
         best = largest(most)
-        if not best > 1e-5:
+        if not best > (1e-5 if turn < least else enough):
             return taken[:turn]
         taken[turn] = int(largest(where_greater(splat(table, best), most, zero, where)))
         for i in range(rank):
