@@ -23,6 +23,7 @@ RECORD = Path(__file__).with_name("counts.json")
 SLACK = 1.1  # Processors round differently, which can change a tie and so a count.
 
 # The work that a kernel has done on items start to stop, read from its arguments afterwards.
+# A vector of 16 screened pairs counts as one distance.
 _METERS: list[tuple[Any, str, Callable[..., Any]]] = [
     (
         level.bound_levels,
@@ -34,8 +35,8 @@ _METERS: list[tuple[Any, str, Callable[..., Any]]] = [
     (grid.try_grid, "distances", lambda a, b, *args: b - a),
     (
         screen.sift,
-        "screened pairs",
-        lambda a, b, *args: (b - a) * screen.GROUP * len(args[1].slots),
+        "distances",
+        lambda a, b, *args: (b - a) * screen.GROUP * len(args[1].slots) // 16,
     ),
 ]
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import fastrecover as fr
-import overstated
-from fastrecover.recovery.engine import AssumptionWarning
+from bench import overstated
 
 H, M = fr.HullMargin, fr.MetricMargin
 OVERSTATED = {
@@ -18,7 +17,7 @@ OVERSTATED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::fastrecover.recovery.engine.AssumptionWarning")
+@pytest.mark.filterwarnings("ignore::fastrecover.AssumptionWarning")
 @pytest.mark.parametrize("case", OVERSTATED)
 def test_an_overstated_margin_ends_with_no_wrong_label(case):
     for seed in range(5):
@@ -31,7 +30,7 @@ def test_a_refutation_warns_once_and_keeps_every_answer():
     X, y, assume = overstated.ring_centre(0)
     trusting = fr.recover(X, y.__getitem__, assume, checks=0, seed=0)
     assert (trusting.labels != y).sum() == 3
-    with pytest.warns(AssumptionWarning) as warned:
+    with pytest.warns(fr.AssumptionWarning) as warned:
         result = fr.recover(X, y.__getitem__, assume, seed=0)
     (violation,) = result.violations
     assert len(warned) == 1
@@ -58,7 +57,7 @@ def test_a_true_assumption_costs_just_its_checks(assume, checks):
 
 def test_one_closure_reaching_another_answer_refutes_without_checks():
     X, y = np.arange(10.0)[:, None], np.array([0, 0, 0, 0, 1, 1, 0, 0, 0, 0])
-    with pytest.warns(AssumptionWarning):
+    with pytest.warns(fr.AssumptionWarning):
         result = fr.recover(X, y.__getitem__, H(0.1), checks=0, known={4: 1}, seed=0)
     np.testing.assert_array_equal(result.labels, y)
 

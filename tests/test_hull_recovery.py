@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import fastrecover as fr
 import naive_hull
-from fastrecover.assumptions.hull import CostWarning
 from fastrecover.recovery import prover
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -157,7 +156,7 @@ def test_an_explanation_leads_from_answers_to_the_row(gamma):
 
 
 def test_a_dear_run_says_so_before_the_first_question():
-    with pytest.warns(CostWarning, match="101 questions for each cluster"):
+    with pytest.warns(fr.CostWarning, match="101 questions for each cluster"):
         fr.Recovery(np.random.default_rng(0).normal(size=(500, 100)), fr.HullMargin(0.5))
 
 

@@ -83,6 +83,6 @@ class OverPoints:
             kinds, count = typeof(args), types.int64
             block = types.FunctionType(types.void(count, count, *kinds))
             # A cache file for each, as processes that add to one at once can mix up its entries.
-            driver = _compile(_drive, str(kinds), parallel=True, no_cfunc_wrapper=True)
+            driver: Any = _compile(_drive, str(kinds), parallel=True, no_cfunc_wrapper=True)
             self._drivers[key] = driver.compile((block, count, count, count, count, kinds))
         self._drivers[key](self.block, start, stop, tile, threads, args)

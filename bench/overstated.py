@@ -1,11 +1,22 @@
-"""Data whose true margin is modest, for runs that state a larger one."""
+"""Data whose true margin is modest, for runs that state a larger one: python -m bench.overstated"""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 import fastrecover as fr
+from bench.timing import print_table
+
+Case = tuple[Any, Any, Any]  # X, y and the overstated assumption.
 
 
-def neighbour(kind, seed, n=5000, m=2, size=3, shape="ellipsoid"):
+def neighbour(
+    kind: Any, seed: int, n: int = 5000, m: int = 2, size: int = 3, shape: str = "ellipsoid"
+) -> Case:
     """Two clusters, and `size` rows of a third just past a random side of the first."""
     rng = np.random.default_rng(seed)
     condition = 30 if kind is fr.HullMargin else 1
@@ -31,7 +42,7 @@ def neighbour(kind, seed, n=5000, m=2, size=3, shape="ellipsoid"):
     return X[order], y[order], kind(wanted * rng.uniform(2, 20))
 
 
-def ring_centre(seed, n=5000):
+def ring_centre(seed: int, n: int = 5000) -> Case:
     """Three rows at the centre of a ring, which its hull swallows at any gamma."""
     rng = np.random.default_rng(seed)
     angles, radii = rng.uniform(0, 2 * np.pi, n), np.sqrt(rng.uniform(0.15, 1, n))
@@ -41,6 +52,35 @@ def ring_centre(seed, n=5000):
     return X, np.isin(np.arange(n), rows).astype(int), fr.HullMargin(rng.uniform(0.1, 1))
 
 
-def rings(seed, n=5000):
+def rings(seed: int, n: int = 5000) -> Case:
     X, y = fr.datasets.make_rings(n, 3, 0.05, seed=seed)
     return X, y, fr.HullMargin(np.random.default_rng(seed).uniform(0.1, 1))
+
+
+def _exact_runs(makers: list[Callable[[int], Case]], seeds: int) -> str:
+    exact = 0
+    for seed, make in enumerate(makers * seeds, 1000):
+        X, y, assume = make(seed)
+        exact += (fr.recover(X, y.__getitem__, assume, seed=seed).labels == y).all()
+    return f"{exact} of {seeds * len(makers)}"
+
+
+def main() -> None:
+    warnings.simplefilter("ignore", fr.AssumptionWarning)
+    cases: dict[str, tuple[list[Callable[[int], Case]], int]] = {
+        "Concentric rings, `HullMargin`": ([rings], 20),
+        "Three rows at the centre of a ring, `HullMargin`": ([ring_centre], 20),
+    }
+    for kind, size in product([fr.HullMargin, fr.MetricMargin], [300, 3]):
+        shapes = ["ellipsoid", "box", "simplex", "gaussian"]
+        makers: list[Callable[[int], Case]] = [
+            partial(neighbour, kind, m=m, size=size, shape=shape)
+            for m, shape in product([2, 4, 8] if kind is fr.HullMargin else [2, 4], shapes)
+        ]
+        cases[f"A neighbour of {size} rows, `{kind.__name__}`"] = makers, 5 if size == 3 else 2
+    rows = ((name, _exact_runs(*case)) for name, case in cases.items())
+    print_table(["Case", "Runs with no wrong label"], rows)
+
+
+if __name__ == "__main__":
+    main()

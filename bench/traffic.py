@@ -1,0 +1,64 @@
+"""What a run sends between a Dask client and its workers: python -m bench.traffic"""
+
+import pickle
+import time
+from collections import Counter
+from typing import Any
+from unittest.mock import patch
+
+import dask.array as da
+from distributed import Client, LocalCluster
+
+import fastrecover as fr
+from bench.suites.workloads import exact, recover
+from bench.timing import duration, print_table
+from fastrecover.points.distributed import DaskPoints
+
+N, CHUNK, WORKERS = 10**7, 10**6, 2
+
+
+def measure(X: Any, y: Any, assume: Any, checks: int | None) -> list[str]:
+    tally: Counter[str] = Counter()
+    scan, take = DaskPoints.scan, DaskPoints.take
+
+    def counted_scan(points: DaskPoints, visit: Any, codes: Any = None) -> Any:
+        start = time.perf_counter()
+        codes, lists = scan(points, visit, codes)
+        spent = int(1e9 * (time.perf_counter() - start))
+        tally.update(out=len(pickle.dumps(visit)), back=len(pickle.dumps(lists)), ns=spent)
+        return codes, lists
+
+    def counted_take(points: DaskPoints, rows: Any) -> Any:
+        values = take(points, rows)
+        tally.update(takes=1, rows=len(rows), back=values.nbytes)
+        return values
+
+    with patch.multiple(DaskPoints, scan=counted_scan, take=counted_take):
+        result = exact(recover(X, y, assume, checks=checks), y)
+    sizes = [f"{tally[way] / 1e6:.2g} MB" for way in ("out", "back")]
+    reads = f"{tally['takes']} ({tally['rows']:,} rows)"
+    cost = duration(tally["ns"] * WORKERS / N / 1e9)
+    return [str(result.n_queries), str(result.points.passes), reads, *sizes, cost]
+
+
+def main() -> None:
+    X, y = fr.datasets.make_clusters(N, 8, 5, 0.5, seed=7)
+    cases = {
+        "`HullMargin(0.5)`, `checks=0`": (fr.HullMargin(0.5), 0),
+        "`HullMargin(0.5)`": (fr.HullMargin(0.5), None),
+        "nothing assumed": (None, None),
+    }
+    options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as cluster,
+        Client(cluster),
+    ):
+        lazy = da.from_array(X.astype("float32"), (CHUNK, 8)).persist()
+        for case in cases.values():  # Each worker loads its kernels.
+            measure(lazy, y, *case)
+        header = ["Run", "Questions", "Scans", "Fetches", "To a worker", "Back", "Core time a row"]
+        print_table(header, ([name, *measure(lazy, y, *case)] for name, case in cases.items()))
+
+
+if __name__ == "__main__":
+    main()
