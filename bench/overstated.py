@@ -57,6 +57,14 @@ def rings(seed: int, n: int = 5000) -> Case:
     return X, y, fr.HullMargin(np.random.default_rng(seed).uniform(0.1, 1))
 
 
+def grid_side(kind: Any, seed: int, n: int = 2000) -> Case:
+    """Three rows one step off the side of a grid in two to four dimensions."""
+    rng, m = np.random.default_rng(seed), 2 + seed % 3
+    X = rng.integers(0, 8, (n + 3, m))
+    X[:3] = [*X[0, :-1], 8]
+    return X, (np.arange(n + 3) < 3).astype(int), kind(rng.uniform(0.3, 1.4))
+
+
 def _exact_runs(makers: list[Callable[[int], Case]], seeds: int) -> str:
     exact = 0
     for seed, make in enumerate(makers * seeds, 1000):
@@ -70,6 +78,10 @@ def main() -> None:
     cases: dict[str, tuple[list[Callable[[int], Case]], int]] = {
         "Concentric rings, `HullMargin`": ([rings], 20),
         "Three rows at the centre of a ring, `HullMargin`": ([ring_centre], 20),
+        "Three rows by a grid, either margin": (
+            [partial(grid_side, kind) for kind in (fr.HullMargin, fr.MetricMargin)],
+            15,
+        ),
     }
     for kind, size in product([fr.HullMargin, fr.MetricMargin], [300, 3]):
         shapes = ["ellipsoid", "box", "simplex", "gaussian"]

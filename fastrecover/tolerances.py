@@ -1,17 +1,39 @@
 """Every numerical tolerance, with its reason. All are relative."""
 
+from typing import NamedTuple
+
 ROOM = 1e-9
 """How far inside a rule's boundary a row must lie to be proved. It is far above float64 rounding,
 so a row exactly on the boundary, as one is when gamma is the measured margin, is asked about."""
 
-INPUT_ULPS = 2
-ARITHMETIC_ULPS = 32
-"""A column's noise is its largest magnitude times so many roundings of the input's precision, plus
-so many of float64 for whatever computed it. A set no thicker than its noise is flat."""
 
-MOST_NOISE = 1e-4
-"""Noise never counts for more than this share of a column's spread. Coarser data, such as float32
-far from the origin, is taken to be exact, so that neighbouring values stay distinct."""
+class Flatness(NamedTuple):
+    """When a set counts as flat, and a point as on it.
+
+    A column's noise is its largest magnitude times `input_ulps` roundings of the input's precision
+    and `arithmetic_ulps` of float64. It is capped at a share of the column's spread, beyond which
+    the data is taken to be exact. A set no thicker than its noise is flat.
+    """
+
+    input_ulps: float
+    arithmetic_ulps: float
+    most_noise: dict[int, float]  # By the bytes in a value.
+    off_hull: float  # How many times that noise a point may lie off the set.
+    widens: bool  # Whether that grows far from the set, where its noise has tilted it.
+
+
+LENIENT = Flatness(2, 32, {4: 1e-4, 8: 1e-4}, 2, True)
+"""For questions about a hull, which should accept whatever was meant to lie on it."""
+
+PROVING = Flatness(1, 0, {4: 1e-5, 8: 1e-12}, 2.5, False)
+"""For proofs. Data that is thin, tilted and far from the origin can hold real gaps of a few dozen
+roundings. Taking noise for a dimension only costs questions."""
+
+MEASURING = PROVING._replace(off_hull=8, widens=True)
+"""For margins: readier than a proof to put a foreign point on a flat cluster, and so safe for one."""
+
+LEAST_NOISE = 32 * 2.0**-52
+"""Of a column's spread: what centring it and rotating it in float64 can leave."""
 
 LEVEL_GAP = 1e-9
 """A level is settled when its two bounds agree to this, relative to 1 + level. It is also the least

@@ -39,7 +39,11 @@ def as_table(value: Any, name: str) -> NDArray[Any]:
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
-        hint = f"; for one column, use {name}.reshape(-1, 1)" if len(shape) == 1 else ""
+        hint = (
+            "; use reshape(-1, 1) for one column, or reshape(1, -1) for one point"
+            if len(shape) == 1
+            else ""
+        )
         raise ValueError(f"{name} must be 2-D, one row a point, but has shape {shape}{hint}")
     if not 0 < shape[1] <= MAX_COLUMNS:
         raise ValueError(f"{name} must have 1 to {MAX_COLUMNS:,} columns, but has {shape[1]:,}")
@@ -167,7 +171,9 @@ def encode_labels(labels: Any, n: int, name: str = "labels") -> tuple[Ints, list
     index: dict[Hashable, int] = {}
     codes = np.empty(n, np.int32)
     for row, value in enumerate(values):
-        label = as_label(value, name, row)
+        label = (
+            None if isinstance(value, float) and math.isnan(value) else as_label(value, name, row)
+        )
         if label is None:
             raise ValueError(f"{name} has no label in row {row}")
         codes[row] = index.setdefault(label, len(index))

@@ -13,6 +13,7 @@ OVERSTATED = {
     "three in six dimensions": lambda seed: overstated.neighbour(H, seed, 2000, m=6),
     "many": lambda seed: overstated.neighbour(M, seed, 2000, size=300),
     "centre of a ring": lambda seed: overstated.ring_centre(seed, 100_000),
+    "by a grid": lambda seed: overstated.grid_side(M, seed),
     "rings": overstated.rings,
 }
 
@@ -70,3 +71,9 @@ def test_checks_in_extreme_units_with_duplicates_and_a_single_row(assume, scale)
     X = np.vstack([X, X, [50 * X.max(axis=0)], np.tile(-50 * X.max(axis=0), (99, 1))]) * scale
     y = np.r_[y, y, 2, np.full(99, 3)]
     np.testing.assert_array_equal(fr.recover(X, y.__getitem__, assume, seed=0).labels, y)
+
+
+def test_with_nothing_assumed_a_proof_is_checked_too():
+    for seed in range(4):
+        X, y, _ = overstated.grid_side(M, seed, 3000)
+        np.testing.assert_array_equal(fr.recover(X, y.__getitem__, seed=seed).labels, y)

@@ -188,3 +188,26 @@ def test_a_rule_reaches_rows_outside_the_pool():
 def test_a_bad_assumption_fails_before_any_question(assume, error, message):
     with pytest.raises(error, match=message):
         fr.Recovery(np.eye(3), assume)
+
+
+@pytest.mark.filterwarnings("error")
+def test_boxes_with_a_constant_column():
+    y = np.arange(1000) % 3
+    X = np.c_[np.random.default_rng(0).random((1000, 2)) + 3 * y[:, None], np.full(1000, 2024.0)]
+    np.testing.assert_array_equal(fr.recover(X, y.__getitem__, fr.Boxes(), seed=0).labels, y)
+
+
+def test_no_explanation_rests_on_a_row_that_was_not_known():
+    rng = np.random.default_rng(3)
+    y = rng.integers(3, size=60)
+    true = y == np.arange(3)[:, None]
+    concepts = np.vstack([true, rng.random((20, 60)) < 0.5, true ^ (rng.random((3, 60)) < 0.03)])
+    told = np.where(rng.random(60) < 0.2, None, y)
+    result = fr.recover(
+        np.zeros((60, 1)), told.__getitem__, fr.FiniteClass(concepts), checks=0, seed=3
+    )
+    for row in np.flatnonzero(result.source == fr.Source.PROVED):
+        known = set(np.flatnonzero(result.source == fr.Source.ASKED))
+        for step in result.explain(row).steps:
+            assert set(step.because) <= known
+            known.add(step.row)

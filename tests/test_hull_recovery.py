@@ -116,6 +116,19 @@ def test_neighbouring_float32_values_stay_distinct():
     assert exact(X, np.arange(500) % 2, np.inf).n_queries <= 6
 
 
+@pytest.mark.parametrize(
+    ("dtype", "offset", "length", "step"),
+    [(np.int64, 1.7e15, 1e9, 1), (np.float64, 1e9, 1, 2.0**-22), (np.float32, 100, 1, 2.0**-16)],
+)
+def test_a_gap_of_a_few_roundings_between_thin_tilted_clusters(dtype, offset, length, step):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 2
+    along = offset + np.round(rng.random(2000) * length / step) * step
+    X = np.c_[along, along + step * (rng.integers(0, 6, 2000) + 10 * y)].astype(dtype)
+    assert fr.hull_margin(X, y).gamma == pytest.approx(1, rel=0.02)
+    for seed in range(3):
+        exact(X, y, 0.9, seed=seed)
+
+
 def test_gamma_zero_asks_little_more_than_the_vertices():
     X, y = fr.datasets.make_clusters(50_000, 2, 2, 0, seed=0, shape="gaussian")
     assert exact(X, y, 0).n_queries < 120

@@ -86,7 +86,8 @@ class Cell:
         return rows[order[leaders]], rows[np.delete(order, leaders)[:count]]
 
     def _scale(self) -> Floats:
-        return 1 / np.maximum(self.high / 2 - self.low / 2, np.finfo(float).tiny)
+        half = self.high / 2 - self.low / 2
+        return 1 / np.where(half > 0, np.maximum(half, np.finfo(float).tiny), 1.0)
 
     def _left_of_slab(self, low: Floats, high: Floats) -> Bools | None:
         """The rows on one side of the best empty slab that cuts no box, if any is beyond chance."""

@@ -173,7 +173,7 @@ class _FiniteClosure(Closure):
 
     def justify(self, row: int, point: Floats, code: int, earlier: Ints) -> Step | None:
         pool, lacking = self.pool, ~self.assume.holding(row)  # The concepts yet to be ruled out.
-        foreign = pool.asked & (pool.codes != OPEN) & (pool.codes != code)
+        foreign = (pool.steps == 0) & (pool.codes != OPEN) & (pool.codes != code)
         others = pool.rows[foreign & self.assume.uses_other_answers]
         held: list[int] = []
         left_out: list[int] = []

@@ -12,7 +12,7 @@ from fastrecover.assumptions.scout import Scout
 from fastrecover.assumptions.twins import Twins
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.level import Levels
-from fastrecover.tolerances import ROOM
+from fastrecover.tolerances import MEASURING, ROOM
 from fastrecover_kernels.jit import Floats, Ints
 
 
@@ -36,8 +36,8 @@ class HullClosure(Closure):
         pool, grown = self.pool, self._size < len(self.pool)
         if grown:
             self._size = len(pool)
-            self._scout.refresh()
             self._twins.refresh()
+            self._scout.refresh(self._twins.copies())
         added, self._added = self._added, {}
         for code, positions in added.items():
             self._scout.note(positions, code)
@@ -86,7 +86,7 @@ class HullClosure(Closure):
         for twin in rows[(point == X).all(axis=1)].tolist():
             numbers = {"weights": (1.0,), "level": 0.0}
             return Step(row, (twin,), f"Row {row} equals row {twin}.", numbers)
-        frame = Frame(X)
+        frame = Frame(X, flatness=MEASURING)
         Y, norms = frame.locate(point[None])
         if np.isinf(norms[0]):
             return None

@@ -32,7 +32,9 @@ class HullCover:
         self.tree = box_tree(low, high)
         self.charts = stack([region.frame for region in firsts])
         self.inner = np.array([region.inner for region in firsts])
-        self.outer = np.maximum(self.charts.reach, 1.0) * (1 + 2 * gamma) ** 2
+        self.outer = (
+            np.array([max(region.frame.radius, 1) for region in firsts]) * (1 + 2 * gamma)
+        ) ** 2
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> None:
         if not self.regions:

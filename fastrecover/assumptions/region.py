@@ -7,11 +7,12 @@ import numpy as np
 
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.level import Levels, in_groups
-from fastrecover.tolerances import LEVEL_SLACK, ROOM
+from fastrecover.tolerances import LEVEL_SLACK, PROVING, ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
 from fastrecover_kernels.spread import protruding
 
+_TILTED_GAMMA = 4.0
 _ROOMY = 1e-3  # From this gamma on, the few rows that float32 cannot settle are left in doubt.
 _FINE = 0.1
 _CANDIDATES, _MOST_GENERATORS = 3072, 1024
@@ -28,13 +29,18 @@ class Region:
 
     def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
         self.vertices, self.gamma = vertices, min(gamma, LARGEST_GAMMA)
-        self.frame = frame = Frame(vertices, rounds=8 if vertices.shape[1] <= 16 else 3)
+        self.frame = frame = Frame(
+            vertices, flatness=PROVING, rounds=8 if vertices.shape[1] <= 16 else 3
+        )
         self.levels = Levels(frame, expected=expected)
-        radius, stretch = frame.radius, 1 + 2 * self.gamma
+        # A tilted flat set is known only to within its noise, which grows with distance from it.
+        tilted = frame.rank < np.count_nonzero(frame.charts.scale)
+        self._limit = min(self.gamma, _TILTED_GAMMA) if tilted else self.gamma
+        radius, stretch = frame.radius, 1 + 2 * self._limit
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
         # The input's rounding moves the true margin a little. That is allowed for up to a cap,
         # past which the values as stored are taken to be the data.
-        stored = min(2 * radius * frame.noise, 0.005 * self.gamma / stretch)
+        stored = min(2 * radius * frame.noise, 0.005 * self._limit / stretch)
         self.push = 1 + 100 * ROOM + arithmetic + stored
         self.outer = (radius * stretch) ** 2
         """No point with a larger squared norm is in the region."""
@@ -47,7 +53,7 @@ class Region:
     def _proves(self, Y: Floats) -> Bools:
         """Which of these coordinates, all on the affine hull, are in the region. Changes Y."""
         Y *= self.push
-        limit = self.gamma + LEVEL_SLACK
+        limit = self._limit + LEVEL_SLACK
         if self.gamma >= _ROOMY:
             return self.levels.quickly(Y, limit).upper <= limit
         return self.levels.bound(Y, limit, limit).upper <= limit
@@ -65,7 +71,8 @@ class Region:
     def box(self, gamma: float) -> tuple[Floats, Floats]:
         """The corners of a box that holds K + gamma (K - K)."""
         low, high = self._extent
-        return low - gamma * (high - low), high + gamma * (high - low)
+        with np.errstate(over="ignore"):
+            return low - gamma * (high - low), high + gamma * (high - low)
 
     @cached_property
     def _extent(self) -> tuple[Floats, Floats]:

@@ -29,12 +29,14 @@ class Scout:
         self._owner: Ints = np.empty(0, np.int32)
         self._answers: list[int] = []
 
-    def refresh(self) -> None:
-        """Take in the rows that the pool has gained."""
+    def refresh(self, copies: Ints) -> None:
+        """Take in the rows that the pool has gained. `copies` repeat earlier rows."""
+        self._original = np.ones(len(self.pool), np.bool_)
+        self._original[copies] = False
         X, old = self.pool.X, len(self._near)
         if not old:
             self._origin = X[0].astype(np.float64)
-            spread = np.abs(X[:_CANDIDATES] - self._origin).mean(axis=0)
+            spread = (np.abs(X[:_CANDIDATES] - self._origin) / len(X[:_CANDIDATES])).sum(axis=0)
             self._spread = np.where(spread > 0, spread, np.abs(self._origin) + 1)
         fresh = self._scaled(X[old:])
         self._columns = np.ascontiguousarray(np.concatenate([self._columns, fresh], axis=1))
@@ -64,8 +66,9 @@ class Scout:
         self._gaps[positions] = np.minimum(self._gaps[positions], gaps)
 
     def within(self, low: Floats, high: Floats) -> Ints:
-        """The positions in a box, and perhaps a few that rounding puts on its edge."""
-        return in_box(self._columns, *self._scaled(np.array([low, high])).T.copy())
+        """The positions in a box, and perhaps a few on its edge. Copies follow their originals."""
+        found = in_box(self._columns, *self._scaled(np.array([low, high])).T.copy())
+        return found[self._original[found] | self.pool.asked[found]]
 
     def suggest(
         self, count: int, pending: Ints, spanning: Iterable[tuple[int, Ints]]

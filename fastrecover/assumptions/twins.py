@@ -47,6 +47,10 @@ class Twins:
         repeats = repeats[(X[repeats] == X[firsts[groups[repeats]]]).all(axis=1)]
         self._repeats, self._firsts = repeats, firsts[groups[repeats]]
 
+    def copies(self) -> Ints:
+        """The positions that repeat an earlier one."""
+        return self._repeats[self._repeats != self._firsts]
+
     def prove(self) -> None:
         """Give each open row the cluster of a twin."""
         if not len(self._repeats):

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover import parallel, tolerances
+from fastrecover import parallel
+from fastrecover.tolerances import EPSILON, LEAST_NOISE, LENIENT, Flatness
 from fastrecover_kernels.frame import Charts, find_span, locate, measure_columns, whiten
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros
 
 MAX_COLUMNS = 4096
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def check_width(m: int, name: str) -> None:
@@ -30,7 +30,7 @@ class Frame:
     ----------
     points : (N, m) array
     dtype : the precision that the data came in; by default that of `points`
-    tolerance : how many times its noise a point may lie off the affine hull
+    flatness : what counts as flat
     rounds : how often the weights move towards the extreme points; at 1 they stay equal
 
     Attributes
@@ -46,27 +46,30 @@ class Frame:
         self,
         points: Floats,
         dtype: np.dtype[Any] | None = None,
-        tolerance: float = 2.0,
+        flatness: Flatness = LENIENT,
         rounds: int = 8,
     ) -> None:
         self.dtype = points.dtype if dtype is None else dtype
         precision = float(np.finfo(self.dtype).eps)
         self.points = V = np.array(points, np.float64, order="C")
         count, m = V.shape
-        noise = tolerances.INPUT_ULPS * precision + tolerances.ARITHMETIC_ULPS * _EPSILON
-        scale, gain = measure_columns(V, noise, tolerances.MOST_NOISE)
+        noise = flatness.input_ulps * precision + flatness.arithmetic_ulps * EPSILON
+        scale, gain = measure_columns(
+            V, noise, LEAST_NOISE, flatness.most_noise[self.dtype.itemsize]
+        )
         flat = max(1.0, float(np.count_nonzero(scale)))
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
         rounds = rounds if count > rank + 1 else 2  # A simplex's best weights are equal.
         shift, axes, self.weights = whiten(components, count, rank, span, gain, m, rounds)
-        thickness, reach = np.array([flat * tolerance**2]), np.ones(1)
+        thickness, reach = np.array([flat * flatness.off_hull**2]), np.full(1, np.inf)
         self.charts = Charts(
             V[:1], scale, shift, axes, np.array([rank]), gain, span, thickness, reach
         )
         self.coordinates = self.locate(np.asarray(points))[0]
-        reach[0] = np.einsum("ij,ij->i", self.coordinates, self.coordinates).max()
-        self.radius = float(reach[0]) ** 0.5
+        self.radius = float(np.einsum("ij,ij->i", self.coordinates, self.coordinates).max()) ** 0.5
+        if flatness.widens:
+            reach[0] = self.radius**2
 
     def locate(self, X: Floats, rows: Ints | None = None) -> tuple[Floats, Floats]:
         """The coordinates of X[rows], and their squared norms: infinite off the affine hull."""
@@ -112,7 +115,7 @@ class Frame:
     def rounding(self) -> float:
         """How far arithmetic can move the coordinates of a point within the set's spread."""
         sizes = np.abs(self.charts.axes[0]).sum(axis=0) + np.abs(self.charts.shift[0])
-        return (self.points.shape[1] + 3) * _EPSILON * float(sizes @ sizes) ** 0.5
+        return (self.points.shape[1] + 3) * EPSILON * float(sizes @ sizes) ** 0.5
 
     @cached_property
     def noise(self) -> float:

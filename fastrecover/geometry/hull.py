@@ -11,7 +11,7 @@ from fastrecover.geometry.facets import Test, with_facets
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.points import Points, as_points
-from fastrecover.tolerances import LEVEL_GAP, MOST_NOISE
+from fastrecover.tolerances import LENIENT, LEVEL_GAP
 from fastrecover.validation import as_matrix, as_n_jobs, as_number
 from fastrecover_kernels.jit import Bools, Floats
 
@@ -148,7 +148,7 @@ class Hull:
 
 
 def _allowance(frame: Frame, gamma: float) -> float:
-    return (1 + gamma) * LEVEL_GAP + min(frame.noise / 2, MOST_NOISE)
+    return (1 + gamma) * LEVEL_GAP + min(frame.noise / 2, LENIENT.most_noise[frame.dtype.itemsize])
 
 
 def _level(levels: Levels, block: Floats) -> Floats:

@@ -11,16 +11,13 @@ from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import ArrayPoints
-from fastrecover.tolerances import LEVEL_GAP
+from fastrecover.tolerances import LEVEL_GAP, MEASURING
 from fastrecover.validation import as_n_jobs, encode_labels
 from fastrecover_kernels.jit import Floats, Ints
 
 _CHUNK_VALUES = 2**20
 _FIRST_VERTICES = 512
 _BATCH, _LARGEST_BATCH = 8, 128
-# Recovery takes a row to be on a flat cluster within 2 times its noise. Being more generous here
-# keeps the measured margin safe to recover with.
-_OFF_HULL = 8.0
 
 
 def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
@@ -99,7 +96,7 @@ class _Search:
 
     def _use(self, vertices: Ints) -> None:
         self.vertices = vertices
-        self.frame = Frame(self.points.take(vertices), tolerance=_OFF_HULL)
+        self.frame = Frame(self.points.take(vertices), flatness=MEASURING)
 
     def _survey(self) -> Ints:
         """Find the cluster's radius in the frame, or some of its rows off the frame's hull."""

@@ -172,7 +172,7 @@ class Dialogue(ABC, Generic[Question]):
         not valid, or the journal cannot take it, the rest is kept and the error is raised.
         """
         asked = [self._question(question) for question in _as_list(questions, "questions")]
-        given = _as_list(answers, "answers")
+        given = _as_list(answers, "the oracle's answers")
         if len(given) != len(asked):
             raise ValueError(
                 f"the oracle must give one answer for each question, but gave {len(given)} "
@@ -330,10 +330,10 @@ def _bind(X: Any, assume: Any) -> tuple[Assumption | None, Points]:
 
 def _as_list(values: Any, name: str) -> list[Any]:
     if hasattr(values, "columns"):  # Going through a frame gives its columns, not its rows.
-        raise TypeError(f"the oracle's {name} must come as one column, not as a data frame")
+        raise TypeError(f"{name} must come as one column, not as a data frame")
     if not isinstance(values, np.ndarray) and hasattr(values, "tolist"):
         values = values.tolist()  # Arrow's and PyTorch's items are not plain values.
     unordered = isinstance(values, str | bytes | set | frozenset | Mapping)
     if unordered or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
-        raise TypeError(f"the oracle's {name} must come as a sequence, one a row, not {values!r}")
+        raise TypeError(f"{name} must come as a sequence, one a row, not {values!r}")
     return list(values)

@@ -15,6 +15,7 @@ from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.metrics import EUCLIDEAN, Metric, TreeMetric
 from fastrecover.points import Codes, Shortlist
+from fastrecover.recovery.ledges import ledges
 from fastrecover.recovery.strategy import Job
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.spanning import join_order
@@ -23,10 +24,10 @@ _MARKS, _SLOW_MARKS, _COARSE_MARKS = 1024, 192, 32  # Sampled rows of one cluste
 _SAMPLE_VALUES = 2**23
 _WHOLE = 2**16  # Up to this many rows, the sample is all of them.
 _OUTLIERS = 16
-_HUDDLE, _HUDDLERS = (
-    8,
-    384,
-)  # The largest tight group that is looked for, and how many rows are tried.
+_HUDDLE = 8  # The largest tight group that is looked for.
+_HUDDLERS = 384
+_SIDED = 6  # The most columns in which a sample shows a cluster's sides.
+_SIDES = 640  # Tried in all.
 _WHITENED = 64  # The most columns in which a sample gives a usable covariance.
 _COARSE = 0.2  # A sample with gaps of this share of its width shows only gross strays.
 _TAIL = 0.01
@@ -132,15 +133,16 @@ class _Survey:
 
 
 def suspects(job: Job, assume: Assumption, codes: Codes, rng: np.random.Generator) -> list[int]:
-    """Rows from the most suspect down, isolated, outlying and huddled in turn. It costs a scan."""
+    """Rows from the most suspect down, each kind of suspect in turn. It costs a scan."""
     points, classes = job.points, job.answers.classes
     answered, answer_codes = job.answers.labelled()
     size = points.n if points.n <= _WHOLE else min(_MARKS * len(classes), _WHOLE)
     sample = rng.choice(points.n, min(size, 1 + _SAMPLE_VALUES // points.m), replace=False)
     sample = np.concatenate([sample, np.setdiff1d(answered, sample)])
     X, members = points.take(sample), rows_by_code(points.get(codes, sample), len(classes))
+    weight = points.n / len(sample)
     portraits = [
-        _Portrait(sample[at], X[at], assume.metric_of(label), points.n / len(sample))
+        _Portrait(sample[at], X[at], assume.metric_of(label), weight)
         for at, label in zip(members, classes, strict=True)
     ]
     lists = points.scan(_Survey(portraits), codes)[1]
@@ -158,9 +160,15 @@ def suspects(job: Job, assume: Assumption, codes: Codes, rng: np.random.Generato
         (far.rows, p.remoteness(far.scores)) for p, far in zip(portraits, lists[1::2], strict=True)
     ]
     huddled = [p.huddles(sample[at], X[at]) for p, at in zip(portraits, members, strict=True)]
+    stepped = [(sample[:0], np.empty(0))]
+    for at, rows, extra in zip(members, groups, values, strict=True) if points.m <= _SIDED else ():
+        new = ~np.isin(rows, sample[at])
+        sides = max(8, min(128, _SIDES // len(classes)))
+        tops, scores = ledges(np.vstack([X[at], extra[new]]), len(at), weight, sides, rng)
+        stepped.append((np.append(sample[at], rows[new])[tops], scores))
     queues = [
-        [row for row in _best_first(scored) if row not in job.answers]
-        for scored in (zip(groups, isolated, strict=True), remote, huddled)
+        [row for row in dict.fromkeys(_best_first(scored)) if row not in job.answers]
+        for scored in (zip(groups, isolated, strict=True), remote, huddled, stepped)
     ]
     in_turn = (row for pair in zip_longest(*queues) for row in pair if row is not None)
     return list(dict.fromkeys(in_turn))

@@ -16,12 +16,14 @@ from fastrecover.recovery.ladder import Ladder
 from fastrecover.recovery.learner import Learner
 from fastrecover.recovery.stage import Listed, Stage
 from fastrecover.recovery.strategy import Job, Outcome, Source, Strategy
+from fastrecover.recovery.suspects import suspects
 from fastrecover.recovery.sweeps import Sift, Sweep
 from fastrecover_kernels.jit import Ints
 
 _SWEEPS = 3  # For one guess, unless new classes keep turning up.
 _PROOFS = 3  # After this many failed audits, no proof is tried and no clean audit is expected.
 _EARLY = 128  # With a stated kind of margin, a proof is tried after at most this much learning.
+_PROBES = 8  # Questions about the rows that a proof is likeliest to have wrong.
 _EXTRA = 6000  # Shortlisted rows that stay in the pool.
 _BLANKS = 100  # So many answers of "don't know" are worth a warning.
 _HASH_BASE, _HASH_PRIME = 0x9E3779B97F4A7C15, 2**127 - 1
@@ -50,6 +52,7 @@ class Unknown(Strategy):
         self._extra: Ints = np.empty(0, np.int64)  # Shortlisted rows, latest first.
         self._codes: Codes | None = None
         self._proof: Outcome | None = None
+        self._probed: list[int] = []
         self._stage: Stage
         self._then: Callable[[], None] | None  # What follows the stage; None at the end.
         self._open()
@@ -191,11 +194,23 @@ class Unknown(Strategy):
         self._early = False
         if ladder.proof:
             self._proof, self._codes = ladder.proof, ladder.proof.codes
-            self._audit(clean=True)
+            job, family = replace(self.job, answers=self._heard), self.family or MetricMargin()
+            self._probed = suspects(job, family, self._codes, self._rng(7))[:_PROBES]
+            self._stage, self._then = Listed(self._heard, self._probed), self._take_probes
         elif (early and not learner.settled) or (learner.clean and ladder.surprised()):
             self._learn()
         else:
             self._audit(clean=learner.clean)
+
+    def _take_probes(self) -> None:
+        """A tiny cluster nearer than the proof's gamma is one that the audit would not draw."""
+        given = np.array([self._heard.code_of[row] for row in self._probed], np.int32)
+        proved = self.job.points.get(self._codes, np.array(self._probed, np.int64))
+        if ((given != proved) & (given != OPEN)).any():
+            self._proof = None
+            self._learn()
+        else:
+            self._audit(clean=True)
 
     def _sift(self) -> None:
         self._codes = self._sweep = None

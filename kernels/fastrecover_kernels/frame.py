@@ -25,7 +25,7 @@ class Charts(NamedTuple):
     gain: Floats  # (k, M); u * gain is in units of each column's rounding noise
     span: Floats  # (k, R, M); an orthonormal basis of the affine hull, in those units
     thickness: Floats  # (k,); the squared distance from that hull which noise explains
-    reach: Floats  # (k,); the largest squared norm of the set's own coordinates
+    reach: Floats  # (k,); the squared norm past which that distance widens
 
 
 @leaf
@@ -121,7 +121,7 @@ def locate(
 
 
 @kernel
-def measure_columns(V: Floats, noise: float, most_noise: float) -> tuple[Floats, Floats]:
+def measure_columns(V: Floats, noise: float, least: float, most: float) -> tuple[Floats, Floats]:
     """Each column's `scale` and `gain`, about the origin V[0]."""
     count, m = V.shape
     scale, gain, size = np.zeros((1, m)), np.zeros((1, _pad(m))), np.zeros(m)
@@ -132,7 +132,7 @@ def measure_columns(V: Floats, noise: float, most_noise: float) -> tuple[Floats,
     for j in range(m):
         if scale[0, j] > 0:
             scale[0, j] = 1 / max(scale[0, j], 1e-300)
-            gain[0, j] = 1 / min(max(size[j] * scale[0, j], 1.0) * noise, most_noise)
+            gain[0, j] = 1 / min(least + size[j] * scale[0, j] * noise, most)
     return scale, gain
 
 
