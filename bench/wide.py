@@ -101,7 +101,7 @@ def shapes() -> None:
     cases += [{"m": 16, "gamma": 1}, {"m": 64, "gamma": 2}, {"k": 2}, {"k": 100}, {"k": 1000}]
 
     def cell(n: int, m: int = 4, k: int = 5, gamma: float = 0.3, **options: Any) -> str:
-        if n < k:
+        if n < k or n * m > 2 * 10**7:
             return ""
         X, y = fr.datasets.make_clusters(n, m, k, gamma, seed=11, **options)
         return _cell(partial(recover, X, y, fr.HullMargin(gamma), checks=0), y)

@@ -30,7 +30,7 @@ PROVING = Flatness(1, 0, {4: 1e-5, 8: 1e-12}, 2.5, False)
 roundings. Taking noise for a dimension only costs questions."""
 
 MEASURING = PROVING._replace(off_hull=8, widens=True)
-"""For margins: readier than a proof to put a foreign point on a flat cluster, and so safe for one."""
+"""For margins: readier than a proof to put a foreign point on a flat cluster, so safe for one."""
 
 LEAST_NOISE = 32 * 2.0**-52
 """Of a column's spread: what centring it and rotating it in float64 can leave."""

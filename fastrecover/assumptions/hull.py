@@ -15,8 +15,8 @@ from fastrecover.points import Points, as_points
 from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats, Ints
 
-_WIDE = 24  # Below this many columns, a cluster's first m + 1 questions are no burden.
-_ROWS_A_COLUMN = 20  # With fewer, a handful of clusters already need a good share of the rows.
+_WIDE = 16  # Below this many columns, a cluster's first m + 1 questions are no burden.
+_ROWS_A_COLUMN = 50  # With fewer, ten clusters already need a good share of the rows.
 
 
 class CostWarning(UserWarning):
@@ -59,7 +59,7 @@ class HullMargin(MarginAssumption):
             if rank >= min(_WIDE, points.n - 1):
                 warnings.warn(
                     f"HullMargin needs up to {points.m + 1:,} questions for each cluster before it "
-                    f"proves anything, and X has only {points.n:,} rows: expect most of them to be "
+                    f"proves anything, and X has only {points.n:,} rows: expect many of them to be "
                     "asked. Fewer columns, or MetricMargin, would cost less.",
                     CostWarning,
                     stacklevel=2,

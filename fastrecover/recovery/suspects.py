@@ -160,7 +160,7 @@ def suspects(job: Job, assume: Assumption, codes: Codes, rng: np.random.Generato
         (far.rows, p.remoteness(far.scores)) for p, far in zip(portraits, lists[1::2], strict=True)
     ]
     huddled = [p.huddles(sample[at], X[at]) for p, at in zip(portraits, members, strict=True)]
-    stepped = [(sample[:0], np.empty(0))]
+    stepped: list[tuple[Ints, Floats]] = [(sample[:0], np.empty(0))]
     for at, rows, extra in zip(members, groups, values, strict=True) if points.m <= _SIDED else ():
         new = ~np.isin(rows, sample[at])
         sides = max(8, min(128, _SIDES // len(classes)))
