@@ -7,6 +7,7 @@ from typing import Any
 from unittest.mock import patch
 
 import dask.array as da
+import numpy as np
 from distributed import Client, LocalCluster
 
 import fastrecover as fr
@@ -51,9 +52,10 @@ def main() -> None:
     options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=WORKERS, threads_per_worker=1, **options) as cluster,
-        Client(cluster),
+        Client(cluster) as client,
     ):
-        lazy = da.from_array(X.astype("float32"), (CHUNK, 8)).persist()
+        blocks = client.scatter(np.split(X.astype(np.float32), N // CHUNK))
+        lazy = da.concatenate([da.from_delayed(block, (CHUNK, 8), np.float32) for block in blocks])
         for case in cases.values():  # Each worker loads its kernels.
             measure(lazy, y, *case)
         header = ["Run", "Questions", "Scans", "Fetches", "To a worker", "Back", "Core time a row"]

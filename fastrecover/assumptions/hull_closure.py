@@ -74,9 +74,8 @@ class HullClosure(Closure):
     def likeliest(self, point: Floats) -> Sequence[int]:
         """By nearest row, but first the cluster whose own shape puts the point close."""
         order = list(super().likeliest(point))
-        gaps = [
-            self._clusters[code].region.test(point[None], np.arange(1))[1][0] for code in order[:8]
-        ]
+        regions = [self._clusters[code].region for code in order[:8]]
+        gaps = [region.gaps(point[None], np.arange(1))[0] for region in regions]
         if gaps and min(gaps) <= 2:
             order.insert(0, order.pop(int(np.argmin(gaps))))
         return order

@@ -12,7 +12,7 @@ from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.scout import lower_nearest
 
 _FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
-_FLOODING, _SWEEPING = 24, 30  # Generators for each dimension. More make each pivot dearer.
+_FLOODING, _SWEEPING = 24, 30  # Generators for each dimension. A large gamma needs fewer.
 _SPARE = 1.1  # They are chosen afresh once they have grown by this factor.
 _DEEP = 4096  # The most vertices in the region that is tried when the generators are stuck.
 _FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
@@ -48,8 +48,9 @@ class HullCluster:
     def regions(self, rows: int) -> list[Region]:
         """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
         frame, chosen = self.region.frame, self.generators
-        if frame.rank and rows > len(self._members) > 2 * len(chosen):
-            chosen = outermost(self.region, self.pool.X, chosen, self._members, _SWEEPING)
+        if frame.rank and rows > len(self._members):
+            each = round(_SWEEPING / min(max(1, 2.5 * self.region.gamma), 2.5))
+            chosen = outermost(self.region, self.pool.X, chosen, self._members, each)
         first = Region(self.pool.X[chosen], self.region.gamma, rows)
         return [first, *filter(None, [self._deep()])]
 
@@ -79,7 +80,7 @@ class HullCluster:
                 pool.prove(joined, self.code)
                 self._grow(joined)
             elif len(answers := nearby[~is_open]):  # Reaching one of these is a contradiction.
-                pool.prove(answers[self.region.test(pool.X, answers)[0]], self.code)
+                pool.prove(answers[self.region.proves(pool.X, answers)], self.code)
 
     def _grow(self, joined: Ints) -> None:
         if not self.region.frame.rank:
@@ -106,7 +107,7 @@ class HullCluster:
     def _try_all(self, targets: Ints) -> Ints:
         """Try the rows from the centre out: on the generators, and failing that on the members."""
         region, pool = self.region, self.pool
-        gaps = region.frame.locate(pool.X, targets)[1] / (region.outer or 1.0)
+        gaps = region.gaps(pool.X, targets)
         fringe = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + region.gamma)) ** 2)
         self.scout.touch(targets[fringe], gaps[fringe])
         near = fringe[gaps[fringe] <= 1.1]
@@ -123,7 +124,7 @@ class HullCluster:
         start, least, joined = 0, _POOR_HAUL, [rows[:0]]
         while start < len(rows):
             part = rows[start : start + size]
-            joined.append(part[region.test(self.pool.X, part)[0]])
+            joined.append(part[region.proves(self.pool.X, part)])
             # After a good haul, the rest are cheaper to prove from the hull that it enlarges.
             haul = sum(map(len, joined)) > len(self._members) / 8
             if len(joined[-1]) < (size * _GOOD_YIELD if haul else least):
@@ -144,8 +145,7 @@ class HullCluster:
         """Try the rows nearest the fresh members, on the members nearest those."""
         pool, frame = self.pool, self.region.frame
         if self._atlas is None:
-            norms = frame.locate(pool.X, targets)[1]
-            rows = np.append(self._members, targets[norms <= 2 * self.region.outer])
+            rows = np.append(self._members, targets[self.region.gaps(pool.X, targets) <= 2])
             Y = frame.locate(pool.X, rows)[0]
             self._atlas = frame, rows, np.array(Y.T, order="C"), np.einsum("ij,ij->i", Y, Y)
         frame, rows, columns, norms = self._atlas
@@ -159,7 +159,7 @@ class HullCluster:
         vertices = rows[_least(mine, near[mine] - norms[mine], _LOCAL_VERTICES)]
         nearest = rows[_least(left, near[left], _LOCAL_ROWS)]
         local = Region(pool.X[np.append(vertices, self.generators)], self.region.gamma)
-        return nearest[local.test(pool.X, nearest)[0]]
+        return nearest[local.proves(pool.X, nearest)]
 
 
 def _least(rows: Ints, scores: Floats, count: int) -> Ints:

@@ -31,7 +31,7 @@ class HullCover:
         low, high = np.array([region.box(gamma) for region in firsts]).transpose(1, 0, 2)
         self.tree = box_tree(low, high)
         self.charts = stack([region.frame for region in firsts])
-        self.inner = np.array([region.inner for region in firsts])
+        self.inner = np.array([region.inner / region.push**2 for region in firsts])
         self.outer = (
             np.array([max(region.frame.radius, 1) for region in firsts]) * (1 + 2 * gamma)
         ) ** 2
@@ -48,7 +48,7 @@ class HullCover:
         for c, rows in enumerate(rows_by_code(likeliest, len(self.regions))):
             for region in self.regions[c]:
                 if len(rows):
-                    inside = region.test(block, rows)[0]
-                    codes[rows[inside]] = self.labels[c]
+                    inside = region.proves(block, rows)
+                    codes[rows if inside.all() else rows[inside]] = self.labels[c]
                     rows = rows[~inside]
         self.twins(block, start, codes)

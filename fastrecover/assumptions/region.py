@@ -44,29 +44,26 @@ class Region:
         self.push = 1 + 100 * ROOM + arithmetic + stored
         self.outer = (radius * stretch) ** 2
         """No point with a larger squared norm is in the region."""
-        self.inner = max(stretch**2 - 1, (stretch / radius) ** 2) / self.push**2 if radius else 0.0
-        """Every point with a smaller one is: |a|_1 <= |(y, 1)|_2, and the ball of radius 1 / R."""
+        self.inner = max(stretch**2 - 1, (stretch / radius) ** 2) if radius else 0.0
+        """Every point with a smaller one, once pushed, is, as |a|_1 <= |(y, 1)|_2 and K holds a ball."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Region, (self.vertices, self.gamma, self.levels.expected)
 
-    def _proves(self, Y: Floats) -> Bools:
-        """Which of these coordinates, all on the affine hull, are in the region. Changes Y."""
-        Y *= self.push
-        limit = self._limit + LEVEL_SLACK
-        if self.gamma >= _ROOMY:
-            return self.levels.quickly(Y, limit).upper <= limit
-        return self.levels.bound(Y, limit, limit).upper <= limit
-
-    def test(self, X: Floats, rows: Ints) -> tuple[Bools, Floats]:
-        """Which of X[rows] are in the region, and their squared norms over `outer`."""
-        Y, norms = self.frame.locate(X, rows)
+    def proves(self, X: Floats, rows: Ints) -> Bools:
+        """Which of X[rows] are in the region."""
+        Y, norms = self.frame.locate(X, rows, self.push)
         inside = norms <= self.inner
-        doubtful = np.flatnonzero(~inside & (norms <= self.outer))
-        if len(doubtful):
-            Y = Y if len(doubtful) == len(Y) else Y.take(doubtful, axis=0)
-            inside[doubtful] = self._proves(Y)
-        return inside, norms / (self.outer or 1.0)
+        doubtful = ~inside & (norms <= self.outer * self.push**2)
+        if doubtful.any():
+            bound = self.levels.quickly if self.gamma >= _ROOMY else self.levels.bound
+            which, limit = slice(None) if doubtful.all() else doubtful, self._limit + LEVEL_SLACK
+            inside[which] = bound(Y[which], limit, limit).upper <= limit
+        return inside
+
+    def gaps(self, X: Floats, rows: Ints) -> Floats:
+        """How far out X[rows] lie: above 1, they are not in the region."""
+        return self.frame.locate(X, rows)[1] / (self.outer or 1.0)
 
     def box(self, gamma: float) -> tuple[Floats, Floats]:
         """The corners of a box that holds K + gamma (K - K)."""
@@ -103,7 +100,7 @@ def outermost(region: Region, X: Floats, old: Ints, new: Ints, each: int) -> Int
     # Sticking out radially misses the vertices on flat sides, and a small gamma cannot make up
     # for those. So rows that the chosen ones leave well outside are added, a spread at a time.
     while region.gamma < _FINE and len(chosen) < _MOST_GENERATORS:
-        within = Region(X[chosen], max(region.gamma / 4, _ROOMY)).test(X, rows)[0]
+        within = Region(X[chosen], max(region.gamma / 4, _ROOMY)).proves(X, rows)
         if not len(rows := np.setdiff1d(rows[~within], chosen)):
             break
         chosen = np.append(chosen, rows[:: 1 + 2 * len(rows) // (len(chosen) + least)])

@@ -71,14 +71,16 @@ class Frame:
         if flatness.widens:
             reach[0] = self.radius**2
 
-    def locate(self, X: Floats, rows: Ints | None = None) -> tuple[Floats, Floats]:
-        """The coordinates of X[rows], and their squared norms: infinite off the affine hull."""
+    def locate(
+        self, X: Floats, rows: Ints | None = None, times: float = 1.0
+    ) -> tuple[Floats, Floats]:
+        """`times` the coordinates of X[rows], and their squared norms: infinite off the hull."""
         rows = np.arange(len(X)) if rows is None else np.asarray(rows, np.int64)
         Y, norms = np.empty((len(rows), self.charts.shift.shape[1])), np.empty(len(rows))
         X = np.ascontiguousarray(X).view()
         X.flags.writeable = False
         cost = 12 + self.charts.axes.size / 8
-        parallel.run(locate, len(rows), cost, X, rows, self.charts, Y, norms)
+        parallel.run(locate, len(rows), cost, X, rows, self.charts, times, Y, norms)
         return Y, norms
 
     def offsets(self, X: Floats) -> Floats:

@@ -63,9 +63,11 @@ class Levels:
                     old[left] = new
         return bounds
 
-    def quickly(self, Y: Floats, limit: float) -> Bounds:
+    def quickly(
+        self, Y: Floats, accept: float = -1.0, reject: float = np.inf, certify: bool = False
+    ) -> Bounds:
         """The bounds of the float32 stage alone, which leaves open a band of about 1e-5."""
-        return self._stage(np.float32, Y, limit, limit, False)
+        return self._stage(np.float32, Y, accept, reject, certify)
 
     def _stage(self, dtype: Any, Y: Floats, accept: float, reject: float, certify: bool) -> Bounds:
         if dtype is None:

@@ -40,9 +40,9 @@ def _beyond(X: Floats, witnesses: Ints, count: int) -> tuple[Ints, Floats]:
     frame = Frame(X[witnesses], rounds=1)
     Y, norms = frame.locate(X)
     rows, levels = np.flatnonzero(norms < np.inf), Levels(frame, expected=len(X))
-    rows = rows[levels.quickly(Y[rows], _STEP).lower > _STEP]
+    rows = rows[levels.quickly(Y[rows], _STEP, _STEP).lower > _STEP]
     rows = rows[:: 1 + len(rows) // (4 * _OUTSIDERS)]
-    bounds = levels.bound(Y[rows], certify=True)
+    bounds = levels.quickly(Y[rows], certify=True)
     order = np.argsort(-bounds.lower)
     sides = bounds.directions[order[:count]]
     rows = np.append(rows[order[:_OUTSIDERS]], witnesses)

@@ -181,7 +181,7 @@ def _expanded_hulls(
         sample, rows = pool.X[pool.codes == code], pool.targets(code)
         # Q lies within the region, which knows how much room rounding needs at the boundary.
         region = Region(sample, assume.gamma or 0, len(rows) // len(classes))
-        rows = rows[region.test(pool.X, rows)[0]]
+        rows = rows[region.proves(pool.X, rows)]
         if len(rows):
             inside = hull_trick(sample, region.gamma, rng).contains(pool.X[rows])
             pool.prove(rows[inside], code)

@@ -107,9 +107,16 @@ def departure(X: Floats, row: int, charts: Charts, c: int, norm: float, work: Fl
 
 @OverPoints
 def locate(
-    start: int, stop: int, X: Floats, rows: Ints, charts: Charts, Y: Floats, norms: Floats
+    start: int,
+    stop: int,
+    X: Floats,
+    rows: Ints,
+    charts: Charts,
+    times: float,
+    Y: Floats,
+    norms: Floats,
 ) -> None:
-    """Coordinates Y and squared norms of X[rows] in the first chart; infinite off its hull."""
+    """Y is `times` the coordinates of X[rows] in chart 0. Off its hull, a norm is infinite."""
     work = np.zeros(charts.gain.shape[1])
     for i in range(start, stop):
         ahead = peek(rows, min(i + 16, stop - 1)) * X.shape[1]
@@ -117,7 +124,9 @@ def locate(
         prefetch(X, ahead + X.shape[1] - 1)
         norm = place(X, rows[i], charts, 0, Y, i * Y.shape[1])
         on_hull = norm < np.inf and departure(X, rows[i], charts, 0, norm, work) <= 1
-        norms[i] = norm if on_hull else np.inf
+        norms[i] = norm * times * times if on_hull else np.inf
+        for at in range(i * Y.shape[1], (i + 1) * Y.shape[1], WIDTH):
+            store(Y, at, load(Y, at) * splat(Y, times))
 
 
 @kernel
