@@ -45,7 +45,7 @@ class Region:
         self.outer = (radius * stretch) ** 2
         """No point with a larger squared norm is in the region."""
         self.inner = max(stretch**2 - 1, (stretch / radius) ** 2) if radius else 0.0
-        """Every point with a smaller one, once pushed, is, as |a|_1 <= |(y, 1)|_2 and K holds a ball."""
+        """Any pushed point with a smaller one is: |a|_1 <= |(y, 1)|_2, and K holds a ball."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Region, (self.vertices, self.gamma, self.levels.expected)

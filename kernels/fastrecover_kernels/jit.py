@@ -81,6 +81,7 @@ class OverPoints:
             # Typed as a plain function, the block is called by address. So the driver can be
             # cached, and does not compile the block a second time.
             kinds, count = typeof(args), types.int64
+            self.block(0, 0, *args)  # Compiled by a call, it has the cache entry of serial use.
             block = types.FunctionType(types.void(count, count, *kinds))
             # A cache file for each, as processes that add to one at once can mix up its entries.
             driver: Any = _compile(_drive, str(kinds), parallel=True, no_cfunc_wrapper=True)
