@@ -111,14 +111,22 @@ class _Search:
 
     def among(self, foreign: Ints) -> None:
         """Lower `level` to the least among these rows."""
-        for rows, X in _chunks(self.points, foreign):
-            norms = np.sqrt(self._ball.locate(X)[1])
-            floors = np.maximum(norms / (self._radius or 1.0) - 1, 0) / 2
-            left, batch = norms.argsort(), _BATCH
-            while len(left := left[floors[left] < self._cutoff()]):
-                left = left[floors[left].argsort(kind="stable")]
-                self._refine(rows, X, left, floors, batch)
-                batch = min(2 * batch, _LARGEST_BATCH)
+        # Each refinement reads the whole cluster, so it waits for a chunk's worth of candidates.
+        rows, floors = foreign[:0], np.empty(0)
+        for part, X in _chunks(self.points, foreign):
+            below = np.maximum(np.sqrt(self._ball.locate(X)[1]) / (self._radius or 1.0) - 1, 0) / 2
+            kept = below < self._cutoff()
+            rows, floors = np.append(rows, part[kept]), np.append(floors, below[kept])
+            if len(rows) >= len(part) or part[-1] == foreign[-1]:
+                self._settle(rows, floors)
+                rows, floors = rows[:0], floors[:0]
+
+    def _settle(self, rows: Ints, floors: Floats) -> None:
+        X, left, batch = self.points.take(rows), np.arange(len(rows)), _BATCH
+        while len(left := left[floors[left] < self._cutoff()]):
+            left = left[floors[left].argsort(kind="stable")]
+            self._refine(rows, X, left, floors, batch)
+            batch = min(2 * batch, _LARGEST_BATCH)
 
     def _cutoff(self) -> float:
         return self.level * (1 - 2 * LEVEL_GAP) - 2 * LEVEL_GAP
