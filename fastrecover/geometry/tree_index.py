@@ -105,7 +105,7 @@ class TreeIndex(Index):
         shared = np.where(tags.min(axis=1) == tags.max(axis=1), tags[:, 0], ANY).astype(np.int32)
         panels = aligned_zeros((len(tags), centre.size + 1, screen.PANEL), np.float32)
         packed = screen.Screen(
-            slots, panels, shared, centre[0].astype(np.float64), 1 / extent, float(sign)
+            slots, panels, shared, centre[0].astype(np.float64), 1 / float(extent), float(sign)
         )
         screen.pack(tree.X, packed)
         groups, cost = -(-len(todo) // screen.GROUP), screen.GROUP * self._screening

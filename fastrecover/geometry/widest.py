@@ -76,7 +76,7 @@ class _Widest:
         for piece in whole or rows.pieces():
             radii = self._radii(piece.X)
             most = max(most, float(radii.max()))
-            rim = np.flatnonzero(radii >= min(self.best.length - most, radii.max()))
+            rim = np.flatnonzero(radii >= min(self.best.length - most, float(radii.max())))
             self._sweep(piece.some(rim), int(radii[rim].argmax()))
         each = [radii] if whole else (self._radii(piece.X) for piece in rows.pieces())
         return rows.where(np.concatenate([radii + most > self.best.length for radii in each]))
@@ -100,7 +100,8 @@ class _Widest:
                 break
             tried = band
             if mirrors and self.best.length > 0 and band[0] != order[0]:
-                tried = band[self._opposed(index, asked.X[band], radii[band], partners[live].max())]
+                furthest = float(partners[live].max())
+                tried = band[self._opposed(index, asked.X[band], radii[band], furthest)]
             if len(tried):
                 found, lengths = index.farthest(asked.X[tried], self.best.length)
                 at = lengths.argmax()

@@ -77,7 +77,7 @@ class Prover(Strategy):
             share = self.pool.askable().mean()
             if self._can_sample() and share > _WORTH_A_SAMPLE:
                 self._sample(_GROWTH * len(self.pool))
-                self._in_vain = self.pool.askable().mean() > share / 2
+                self._in_vain = bool(self.pool.askable().mean() > share / 2)
             else:
                 self._sweep()
                 self._in_vain = True

@@ -7,6 +7,7 @@ across a gap that a smaller gamma would not have bridged, as at the centre of a 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -110,7 +111,7 @@ class _Portrait:
         lengths = self.metric.between(seen[close_rows], seen)
         nearest = np.sort(np.partition(lengths, _HUDDLE, axis=1)[:, : _HUDDLE + 1], axis=1)[:, 1:]
         # The chance that s neighbours lie within a share t of the next one's distance is t^(s m).
-        jumps = np.diff(np.log(np.maximum(nearest, 1e-300)), axis=1) * np.arange(1, _HUDDLE)
+        jumps: Any = np.diff(np.log(np.maximum(nearest, 1e-300)), axis=1) * np.arange(1, _HUDDLE)
         return rows[close_rows], jumps.max(axis=1)
 
     def remoteness(self, norms: Floats) -> Floats:

@@ -102,7 +102,7 @@ class Committee:
         return joint
 
     def _can_shape(self) -> bool:
-        return Shapes.can_vote(self.answers.max() + 1, self.X.shape[1])
+        return Shapes.can_vote(int(self.answers.max()) + 1, self.X.shape[1])
 
     def _shape_vote(self, known: Ints) -> Vote:
         """Ellipsoids fit to the last guess, so that all the rows shape them, answered or not."""
