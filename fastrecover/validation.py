@@ -70,9 +70,16 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
+def frozen(X: NDArray[Any]) -> NDArray[Any]:
+    """A read-only, C-contiguous view or copy, as kernels are compiled for."""
+    view = np.ascontiguousarray(X).view()
+    view.flags.writeable = False
+    return view
+
+
 def as_floats(table: NDArray[Any], name: str, first_row: int = 0) -> Floats:
     """Read-only, C-contiguous float32 or float64: the one array type that kernels compile for."""
-    floats = np.require(table, float_type(table.dtype), ["C", "A", "E"]).view()
+    floats = np.require(table, float_type(table.dtype), ["C", "A", "E"])
     if table.dtype.kind in "iu" and table.dtype.itemsize == 8:
         # Rounding would merge distinct points, and a duplicate shares its twin's label.
         with np.errstate(invalid="ignore"):
@@ -83,8 +90,7 @@ def as_floats(table: NDArray[Any], name: str, first_row: int = 0) -> Floats:
                 f"{name} has {table[row, column]} in row {first_row + row}, column {column}, "
                 "which float64 cannot hold exactly: subtract an offset, or convert it yourself"
             )
-    floats.flags.writeable = False
-    return floats
+    return frozen(floats)
 
 
 def check_finite(floats: Floats, name: str, first_row: int = 0) -> None:

@@ -12,9 +12,9 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
 from fastrecover_kernels.spread import protruding
 
-_TILTED_GAMMA = 4.0
+_TILTED_GAMMA = 4.0  # The furthest that a flat set is extended, unless it lies along the axes.
 _ROOMY = 1e-3  # From this gamma on, the few rows that float32 cannot settle are left in doubt.
-_FINE = 0.1
+_FINE = 0.1  # Below this gamma, generators must follow the hull's flat sides too.
 _CANDIDATES, _MOST_GENERATORS = 3072, 1024
 LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
 
@@ -81,8 +81,8 @@ def outermost(region: Region, X: Floats, old: Ints, new: Ints, each: int) -> Int
 
     That is `each` for every dimension, and more if gamma is small.
     """
-    frame, rows = region.frame, np.append(old, new)
-    if len(rows) <= each * frame.rank:
+    frame, rows, least = region.frame, np.append(old, new), each * region.frame.rank
+    if len(rows) <= least:
         return rows
     Y, norms = frame.locate(X, rows)
     if len(new) > _CANDIDATES:
@@ -91,10 +91,7 @@ def outermost(region: Region, X: Floats, old: Ints, new: Ints, each: int) -> Int
         norms[: len(old)] = norms[:: 1 + int(share * len(rows) / _CANDIDATES)] = np.inf
         kept = np.argpartition(-norms, len(old) + _CANDIDATES - 1)[: len(old) + _CANDIDATES]
         Y, rows = Y[kept], rows[kept]
-    table, least = (
-        in_groups(Y[:, : frame.rank], padded(1, np.float32), np.float32),
-        each * frame.rank,
-    )
+    table = in_groups(Y[:, : frame.rank], padded(1, np.float32), np.float32)
     taken = protruding(table, least, max(least, _MOST_GENERATORS), region.gamma * frame.radius)
     chosen = rows.take(taken, mode="clip")
     # Sticking out radially misses the vertices on flat sides, and a small gamma cannot make up

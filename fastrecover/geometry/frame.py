@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.tolerances import EPSILON, LEAST_NOISE, LENIENT, Flatness
+from fastrecover.validation import frozen
 from fastrecover_kernels.frame import Charts, find_span, locate, measure_columns, whiten
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros
@@ -77,10 +78,8 @@ class Frame:
         """`times` the coordinates of X[rows], and their squared norms: infinite off the hull."""
         rows = np.arange(len(X)) if rows is None else np.asarray(rows, np.int64)
         Y, norms = np.empty((len(rows), self.charts.shift.shape[1])), np.empty(len(rows))
-        X = np.ascontiguousarray(X).view()
-        X.flags.writeable = False
         cost = 12 + self.charts.axes.size / 8
-        parallel.run(locate, len(rows), cost, X, rows, self.charts, times, Y, norms)
+        parallel.run(locate, len(rows), cost, frozen(X), rows, self.charts, times, Y, norms)
         return Y, norms
 
     def offsets(self, X: Floats) -> Floats:

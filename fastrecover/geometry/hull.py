@@ -12,7 +12,7 @@ from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.points import Points, as_points
 from fastrecover.tolerances import LENIENT, LEVEL_GAP
-from fastrecover.validation import as_matrix, as_n_jobs, as_number
+from fastrecover.validation import as_matrix, as_n_jobs, as_number, frozen
 from fastrecover_kernels.jit import Bools, Floats
 
 
@@ -61,8 +61,7 @@ class Hull:
     def __init__(self, vertices: Any, solver: str = "auto", *, n_jobs: int | None = None) -> None:
         if solver not in ("auto", "highs"):
             raise ValueError(f'solver must be "auto" or "highs", not {solver!r}')
-        self.vertices = as_matrix(vertices, "vertices").copy()
-        self.vertices.flags.writeable = False
+        self.vertices = frozen(as_matrix(vertices, "vertices").copy())
         check_width(self.vertices.shape[1], "vertices")
         self.solver, self.n_jobs = solver, as_n_jobs(n_jobs)
         with parallel.limit(self.n_jobs):

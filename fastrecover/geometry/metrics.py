@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrecover import parallel
-from fastrecover.geometry.neighbours import Index, ScanIndex, frozen
+from fastrecover.geometry.neighbours import Index, ScanIndex
 from fastrecover.geometry.tree_index import TreeIndex
 from fastrecover.points import Points, Shortlist
 from fastrecover.tolerances import CHORD_ERROR, EPSILON, MATRIX_ERROR
-from fastrecover.validation import as_matrix
+from fastrecover.validation import as_matrix, frozen
 from fastrecover_kernels import distance
 from fastrecover_kernels.jit import Floats, Ints
 

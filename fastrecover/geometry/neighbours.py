@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastrecover_kernels.ball_tree import ANY, GONE
 from fastrecover_kernels.jit import Floats, Ints
@@ -130,10 +129,3 @@ def _by_code(codes: Any, count: int) -> Iterator[tuple[int, Ints]]:
     codes = np.broadcast_to(codes, count)
     for code in np.unique(codes).tolist():
         yield code, np.flatnonzero(codes == code)
-
-
-def frozen(X: NDArray[Any]) -> NDArray[Any]:
-    """A read-only, C-contiguous view or copy, as kernels are compiled for."""
-    view = np.ascontiguousarray(X).view()
-    view.flags.writeable = False
-    return view

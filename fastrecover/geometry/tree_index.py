@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.geometry.neighbours import Found, Index, frozen
+from fastrecover.geometry.neighbours import Found, Index
+from fastrecover.validation import frozen
 from fastrecover_kernels import ball_tree, screen
 from fastrecover_kernels.ball_tree import ANY, CENTRE, GONE, Tree
 from fastrecover_kernels.distance import EUCLIDEAN
