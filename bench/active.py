@@ -23,8 +23,8 @@ import fastrecover as fr
 from bench.questions import PUBLIC, load
 from bench.timing import print_table
 from fastrecover.points import ArrayPoints
-from fastrecover.recovery.answers import Answers
-from fastrecover.recovery.audit import Audit, allowed_errors, stakes
+from fastrecover.strategies.answers import Answers
+from fastrecover.strategies.guess_and_audit.audit import Audit, allowed_errors, stakes
 
 MODELS: dict[str, Callable[[int], Any]] = {
     "extra trees": lambda seed: ExtraTreesClassifier(50, random_state=seed),

@@ -17,7 +17,8 @@ import fastrecover as fr
 from bench.suites.workloads import cloud, exact, half_inside, recover
 from bench.timing import print_table
 from fastrecover import parallel
-from fastrecover_kernels import distance, grid, level, screen, tree_search
+from fastrecover_kernels.convex import level
+from fastrecover_kernels.metric import brute_force, distance, grid, tree_search
 
 RECORD = Path(__file__).with_name("counts.json")
 SLACK = 1.1  # Processors round differently, which can change a tie and so a count.
@@ -34,9 +35,9 @@ _METERS: list[tuple[Any, str, Callable[..., Any]]] = [
     (distance.fill_distances, "distances", lambda a, b, *args: args[-1][a:b].size),
     (grid.try_grid, "distances", lambda a, b, *args: b - a),
     (
-        screen.sift,
+        brute_force.search_by_brute_force,
         "distances",
-        lambda a, b, *args: (b - a) * screen.GROUP * len(args[1].slots) // 16,
+        lambda a, b, *args: (b - a) * brute_force.GROUP * len(args[1].slots) // 16,
     ),
 ]
 

@@ -3,28 +3,28 @@
 from typing import TYPE_CHECKING, Any
 
 from fastrecover import datasets, theory
-from fastrecover.assumptions.boxes import Boxes
-from fastrecover.assumptions.finite_class import FiniteClass
-from fastrecover.assumptions.hull import CostWarning, HullMargin
-from fastrecover.assumptions.metric import MetricMargin
-from fastrecover.geometry.distances import diameter, set_distance
+from fastrecover.assumptions.concepts.boxes import Boxes
+from fastrecover.assumptions.concepts.finite_class import FiniteClass
+from fastrecover.assumptions.hull.margin import CostWarning, HullMargin
+from fastrecover.assumptions.metric.margin import MetricMargin
 from fastrecover.geometry.highs import SolverError
 from fastrecover.geometry.hull import Certificate, Hull
 from fastrecover.geometry.hull_margin import hull_margin
 from fastrecover.geometry.hull_trick import hull_trick
 from fastrecover.geometry.margin import Margin
-from fastrecover.geometry.metric_margin import metric_margin
-from fastrecover.geometry.metrics import Mahalanobis, Projection
 from fastrecover.geometry.mvee import Ellipsoid, mvee
 from fastrecover.geometry.sampling import Walk, hit_and_run
-from fastrecover.recovery.engine import AssumptionError, AssumptionWarning, Violation
-from fastrecover.recovery.journal import JournalError
-from fastrecover.recovery.pairs import PairRecovery, SameClusterOracle
-from fastrecover.recovery.paper import cheatrec, concept_rec, mrec
-from fastrecover.recovery.recover import recover
-from fastrecover.recovery.result import Explanation, Result
-from fastrecover.recovery.run import Recovery
-from fastrecover.recovery.strategy import Source
+from fastrecover.metrics.distances import diameter, set_distance
+from fastrecover.metrics.margin import metric_margin
+from fastrecover.metrics.pseudometrics import Mahalanobis, Projection
+from fastrecover.results.result import Explanation, Result
+from fastrecover.run.pairs import PairRecovery, SameClusterOracle
+from fastrecover.run.paper import cheatrec, concept_rec, mrec
+from fastrecover.run.recover import recover
+from fastrecover.run.recovery import Recovery
+from fastrecover.run.runner import AssumptionError, AssumptionWarning, Violation
+from fastrecover.storage.journal import JournalError
+from fastrecover.strategies.strategy import Source
 
 __version__ = "0.1.0"
 __all__ = [

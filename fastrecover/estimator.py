@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from fastrecover import parallel
 from fastrecover.points import as_points
-from fastrecover.recovery.recover import recover
-from fastrecover.recovery.result import decode
+from fastrecover.results.result import decode
+from fastrecover.run.recover import recover
 
 try:
     from sklearn.base import BaseEstimator

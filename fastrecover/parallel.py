@@ -11,7 +11,7 @@ from typing import Any
 
 import numba
 
-from fastrecover_kernels.jit import OverPoints
+from fastrecover_kernels.jit import ParallelKernel
 
 _WORTH_THREADS = 150_000  # Nanoseconds of work below which waking threads gains nothing.
 _WAVE = 100_000_000  # Nanoseconds a thread between returns to Python, where Ctrl-C is heard.
@@ -72,7 +72,7 @@ def thread_count() -> int:
     return min(most, numba.get_num_threads()) if _layer() else most
 
 
-def run(kernel: OverPoints, count: int, cost: float, *args: Any) -> None:
+def run(kernel: ParallelKernel, count: int, cost: float, *args: Any) -> None:
     """Run `kernel` on items 0 to `count`, where one item takes roughly `cost` nanoseconds."""
     threads = thread_count() if count > 1 and count * cost > _WORTH_THREADS else 1
     wave = threads * max(1, int(_WAVE / max(cost, 1)))
@@ -82,7 +82,7 @@ def run(kernel: OverPoints, count: int, cost: float, *args: Any) -> None:
             kernel.block(start, stop, *args)
 
 
-def _run_threaded(kernel: OverPoints, start: int, stop: int, threads: int, args: Any) -> bool:
+def _run_threaded(kernel: ParallelKernel, start: int, stop: int, threads: int, args: Any) -> bool:
     if not _driver.acquire(blocking=False):
         return False
     try:

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
-from fastrecover.geometry.metrics import Metric
-from fastrecover.points import OPEN, Points, as_points
+from fastrecover.metrics.pseudometrics import Metric
+from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover_kernels.jit import Floats, Ints
 
 Cover: TypeAlias = Callable[[Floats, int, Ints], None]
-"""`cover(block, start, codes)` fills in the `OPEN` codes that it can prove, in a block that begins
-at row `start`. It is a frozen, small description of the clusters: it pickles, runs on several
-threads at once, and does not depend on where blocks are cut."""
+"""`cover(block, start, codes)` fills in the unlabelled codes that it can prove, in a block that
+begins at row `start`. It is a frozen, small description of the clusters: it pickles, runs on
+several threads at once, and does not depend on where blocks are cut."""
 
 
 class Suggestion(NamedTuple):
@@ -84,7 +84,7 @@ class Closure(ABC):
 
 def nearest_first(point: Floats, X: Floats, codes: Ints, most: int = 4096) -> list[int]:
     """The codes by their nearest row to `point`, judged on about `most` of the labelled rows."""
-    labelled = np.flatnonzero(codes != OPEN)
+    labelled = np.flatnonzero(codes != UNLABELLED)
     if len(labelled) > most:
         firsts = np.unique(codes[labelled], return_index=True)[1]
         labelled = np.concatenate([labelled[firsts], labelled[:: len(labelled) // most]])

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.points import OPEN
+from fastrecover.points import UNLABELLED
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 
 class Contradiction(Exception):
     """The assumption puts `row` in cluster `inferred`, but its answer is another.
 
-    `inferred` is `OPEN` when the answers refute the assumption without naming a cluster.
+    `inferred` is `UNLABELLED` when the answers refute the assumption without naming a cluster.
     """
 
     def __init__(self, row: int, inferred: int) -> None:
@@ -27,9 +27,9 @@ class Pool:
     rows, X
         Each position's row of the data, and its values (read-only).
     codes
-        Its cluster, or `OPEN`.
+        Its cluster, or `UNLABELLED`.
     asked
-        Whether it has had an answer. One that is still `OPEN` had "don't know".
+        Whether it has had an answer. One that is still `UNLABELLED` had "don't know".
     steps
         0 for an answer. A proved row follows from rows of its cluster with smaller steps.
     """
@@ -71,7 +71,7 @@ class Pool:
     def extend(self, rows: Ints, X: Floats) -> None:
         """Append rows that are not in the pool yet, as open."""
         old, new = len(self), len(self) + len(rows)
-        values = {"rows": rows, "X": X, "codes": OPEN, "asked": False, "steps": 0}
+        values = {"rows": rows, "X": X, "codes": UNLABELLED, "asked": False, "steps": 0}
         for name, array in self._store.items():
             if new > len(array):
                 self._store[name] = np.empty((new + new // 8 + 64, *array.shape[1:]), array.dtype)
@@ -91,23 +91,25 @@ class Pool:
     def answer(self, position: int, code: int) -> None:
         """Record an answer. Raises `Contradiction` if the row was proved to be elsewhere."""
         before = int(self.codes[position])
-        if code != OPEN and before not in (OPEN, code):
+        if code != UNLABELLED and before not in (UNLABELLED, code):
             raise Contradiction(int(self.rows[position]), before)
         self.asked[position] = True
-        if code != OPEN:
+        if code != UNLABELLED:
             self.codes[position], self.steps[position] = code, 0
 
     def targets(self, code: int, start: int = 0) -> Ints:
         """The positions from `start` that a cluster must try: open ones, and others' answers."""
         codes = self.codes[start:]
-        return start + np.flatnonzero((codes == OPEN) | (self.asked[start:] & (codes != code)))
+        return start + np.flatnonzero(
+            (codes == UNLABELLED) | (self.asked[start:] & (codes != code))
+        )
 
     def prove(self, positions: Ints, code: int, order: Ints | int = 0) -> None:
         """Put `targets` in a cluster. Raises `Contradiction` if one is another cluster's answer.
 
         Where some follow from others among them, `order` is larger for the later ones.
         """
-        taken = positions[self.codes[positions] != OPEN]
+        taken = positions[self.codes[positions] != UNLABELLED]
         if len(taken):
             raise Contradiction(int(self.rows[taken[0]]), code)
         self.codes[positions] = code
@@ -115,4 +117,4 @@ class Pool:
         self._step += 1 + int(np.max(order, initial=0))
 
     def askable(self) -> Bools:
-        return (self.codes == OPEN) & ~self.asked
+        return (self.codes == UNLABELLED) & ~self.asked

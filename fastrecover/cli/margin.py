@@ -10,11 +10,11 @@ import fastrecover as fr
 from fastrecover import parallel
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
 from fastrecover.cli.report import plain_errors, report
-from fastrecover.cli.sheet import listed
-from fastrecover.cli.table import open_table
+from fastrecover.cli.tables.reader import listed
+from fastrecover.cli.tables.table import open_table
 from fastrecover.geometry.margin import Margin
-from fastrecover.points import OPEN
-from fastrecover.recovery.progress import compile_notice
+from fastrecover.points import UNLABELLED
+from fastrecover.run.progress import compile_notice
 
 
 @click.command()
@@ -42,7 +42,7 @@ def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: 
         parallel.limit(options["threads"]),
         open_table(file, *how_to_read(options)) as table,
     ):
-        for row in np.flatnonzero(table.truth == OPEN)[:1]:
+        for row in np.flatnonzero(table.truth == UNLABELLED)[:1]:
             raise ValueError(f"--truth has no label in row {row} (the first row of data is 0)")
         margins = {}
         if only != "hull":  # First, so that a wrong metric is refused at once.

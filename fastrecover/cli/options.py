@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from fastrecover.cli.delimited import Dialect
-from fastrecover.cli.table import Columns
+from fastrecover.cli.tables.delimited import Dialect
+from fastrecover.cli.tables.table import Columns
 
 
 def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:

@@ -11,23 +11,23 @@ import numpy as np
 
 import fastrecover as fr
 from fastrecover import parallel
-from fastrecover.cli.child import Child
-from fastrecover.cli.database import import_duckdb
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
-from fastrecover.cli.output import SUFFIXES, write_labels
-from fastrecover.cli.prompt import interview
+from fastrecover.cli.oracles.program import ProgramOracle
+from fastrecover.cli.oracles.prompt import prompt_loop
 from fastrecover.cli.report import Exit, plain_errors, report
-from fastrecover.cli.sheet import listed, pieces
-from fastrecover.cli.table import Table, open_table, truth_file
-from fastrecover.points import OPEN
-from fastrecover.recovery.dialogue import Dialogue
-from fastrecover.recovery.files import as_path, check_writable, same_file
-from fastrecover.recovery.pairs import PairRecovery
-from fastrecover.recovery.progress import compile_notice
-from fastrecover.recovery.recover import feed
-from fastrecover.recovery.result import Result
-from fastrecover.recovery.run import Recovery
-from fastrecover.recovery.strategy import Source
+from fastrecover.cli.tables.database import import_duckdb
+from fastrecover.cli.tables.output import SUFFIXES, write_labels
+from fastrecover.cli.tables.reader import listed, pieces
+from fastrecover.cli.tables.table import Table, open_table, truth_file
+from fastrecover.points import UNLABELLED
+from fastrecover.results.result import Result
+from fastrecover.run.base import Run
+from fastrecover.run.pairs import PairRecovery
+from fastrecover.run.progress import compile_notice
+from fastrecover.run.recover import feed
+from fastrecover.run.recovery import Recovery
+from fastrecover.storage.files import as_path, check_writable, same_file
+from fastrecover.strategies.strategy import Source
 from fastrecover_kernels.jit import Ints
 
 _FOR_THE_RUN = ("checks", "max_error", "confidence", "budget", "batch_size", "seed")
@@ -157,29 +157,31 @@ def _targets(file: Path, options: dict[str, Any]) -> tuple[Path, Path | None]:
     return paths["--output"], paths.get("--journal")
 
 
-def _answer(run: Dialogue[Any], table: Table, options: dict[str, Any]) -> None:
+def _answer(run: Run[Any], table: Table, options: dict[str, Any]) -> None:
     if table.truth is not None:
         feed(run, partial(_look_up, table.truth, table.classes))
     elif options["command"] is not None:
-        with Child(options["command"], table, options["timeout"]) as child:
+        with ProgramOracle(options["command"], table, options["timeout"]) as child:
             feed(run, child)
     else:
-        interview(run, table)
+        prompt_loop(run, table)
 
 
 def _look_up(truth: Ints, classes: list[Any], questions: Ints) -> list[Any]:
     codes = truth[questions].tolist()
     if questions.ndim == 2:
-        return [None if OPEN in pair else pair[0] == pair[1] for pair in codes]
-    return [None if code == OPEN else classes[code] for code in codes]
+        return [None if UNLABELLED in pair else pair[0] == pair[1] for pair in codes]
+    return [None if code == UNLABELLED else classes[code] for code in codes]
 
 
 def _count_wrong(result: Result, truth: Ints, classes: list[Any]) -> int:
     """Among the rows that have both a label and a truth."""
     index = {label: code for code, label in enumerate(classes)}
-    renamed = np.array([*(index.get(label, len(index)) for label in result.classes), OPEN])
+    renamed = np.array([*(index.get(label, len(index)) for label in result.classes), UNLABELLED])
     wrong = 0
     for start, stop in pieces(len(truth)):
         ours, theirs = renamed[result.codes[start:stop]], truth[start:stop]
-        wrong += int(np.count_nonzero((ours != theirs) & (ours != OPEN) & (theirs != OPEN)))
+        wrong += int(
+            np.count_nonzero((ours != theirs) & (ours != UNLABELLED) & (theirs != UNLABELLED))
+        )
     return wrong

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import Frame
-from fastrecover_kernels.facets import INSIDE, MOST_COLUMNS, NEAR, sides
+from fastrecover_kernels.convex.facets import INSIDE, MOST_COLUMNS, NEAR, sides
 from fastrecover_kernels.jit import Bools, Floats
 
 Test = Callable[[Floats], Bools]

@@ -9,7 +9,7 @@ import numpy as np
 from fastrecover import parallel
 from fastrecover.tolerances import EPSILON, LEAST_NOISE, LENIENT, Flatness
 from fastrecover.validation import frozen
-from fastrecover_kernels.frame import Charts, find_span, locate, measure_columns, whiten
+from fastrecover_kernels.convex.frame import Charts, find_span, locate, measure_columns, whiten
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import Frame, check_width
-from fastrecover.geometry.groups import rows_by_code
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import ArrayPoints
+from fastrecover.points.groups import rows_by_code
 from fastrecover.tolerances import LEVEL_GAP, MEASURING
 from fastrecover.validation import as_n_jobs, encode_labels
 from fastrecover_kernels.jit import Floats, Ints

@@ -8,10 +8,10 @@ from fastrecover import parallel
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.highs import EqualityProgram, SolverError
 from fastrecover.tolerances import LEVEL_GAP
+from fastrecover_kernels.convex.level import BUNCH, Bounds, Program, bound_levels
+from fastrecover_kernels.convex.simplex import UNROLL
 from fastrecover_kernels.jit import Bools, Floats
-from fastrecover_kernels.level import BUNCH, Bounds, Program, bound_levels
 from fastrecover_kernels.simd import aligned_zeros, padded
-from fastrecover_kernels.simplex import UNROLL
 
 _POINTS_A_START = 24  # A remembered basis costs a few solves, and saves part of each later one.
 _MOST_BITS = 10

@@ -10,8 +10,8 @@ from fastrecover.geometry.level import in_groups
 from fastrecover.points import as_points
 from fastrecover.tolerances import EPSILON, ROOM
 from fastrecover.validation import as_matrix, as_number
+from fastrecover_kernels.convex.mvee import GROUP, reweigh
 from fastrecover_kernels.jit import Bools, Floats
-from fastrecover_kernels.mvee import GROUP, reweigh
 
 _ROUNDS = 200
 _STEPS = 20_000  # In one round, after which the forms are computed afresh.

@@ -14,8 +14,8 @@ from fastrecover.geometry.level import Levels
 from fastrecover.geometry.mvee import Rounding, enclose
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover.validation import as_count, as_rng
+from fastrecover_kernels.convex.walk import TEAM, Body, Chains, advance
 from fastrecover_kernels.jit import Floats
-from fastrecover_kernels.walk import TEAM, Body, Chains, advance
 
 if TYPE_CHECKING:
     from fastrecover.geometry.hull import Hull

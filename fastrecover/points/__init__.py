@@ -4,9 +4,9 @@ import sys
 from typing import Any
 
 from fastrecover.points.array import ArrayPoints
-from fastrecover.points.source import OPEN, Codes, Points, Shortlist, Visitor
+from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor
 
-__all__ = ["OPEN", "ArrayPoints", "Codes", "Points", "Shortlist", "Visitor", "as_points"]
+__all__ = ["UNLABELLED", "ArrayPoints", "Codes", "Points", "TopK", "Visitor", "as_points"]
 
 
 def as_points(value: Any, name: str = "X") -> Points:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.points.source import OPEN, Codes, Points, Shortlist, Visitor, merge
+from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor, merge
 from fastrecover.validation import as_floats, as_table, check_finite, float_type
 from fastrecover_kernels.jit import Floats, Ints
 
@@ -50,9 +50,9 @@ class ArrayPoints(Points):
         self.validate()  # Names the first bad row of the table, where `fault` counts within `rows`.
         raise fault
 
-    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[Shortlist]]:
+    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[TopK]]:
         codes = self._blank() if codes is None else codes
-        lists: Sequence[Shortlist] = []
+        lists: Sequence[TopK] = []
         for start, block in self.blocks():
             found = visit(block, self.first_row + start, codes[start : start + len(block)])
             lists = merge(lists, found)
@@ -74,4 +74,4 @@ class ArrayPoints(Points):
         return codes[rows]
 
     def _blank(self) -> Ints:
-        return np.full(self.n, OPEN, np.int32)
+        return np.full(self.n, UNLABELLED, np.int32)

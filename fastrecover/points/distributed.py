@@ -12,7 +12,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.points.array import ArrayPoints
-from fastrecover.points.source import OPEN, Codes, Points, Shortlist, Visitor, merge
+from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor, merge
 from fastrecover.validation import as_floats, check_dtype, check_shape, float_type
 from fastrecover_kernels.jit import Floats, Ints
 
@@ -20,7 +20,7 @@ _FAN_IN = 8
 
 
 class DaskPoints(Points):
-    """Codes are a Dask array with the same row chunks. Only shortlists and taken rows come back."""
+    """Codes are a Dask array with the same row chunks. Only top-k lists and taken rows come back."""
 
     def __init__(self, array: Any, name: str = "X") -> None:
         check_dtype(array.dtype, name)
@@ -52,7 +52,7 @@ class DaskPoints(Points):
             blocks[b] = dask.delayed(_put)(blocks[b], rows[at] - self._starts[b], values[at])
         return self._assemble(blocks, np.dtype(np.int32))
 
-    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[Shortlist]]:
+    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[TopK]]:
         task, packed = dask.delayed(_scan, nout=2), _pack(visit)
         inputs = zip(self._blocks, self._starts, self._code_blocks(codes), strict=False)
         results = [task(packed, block, self.name, start, old) for block, start, old in inputs]
@@ -72,7 +72,7 @@ class DaskPoints(Points):
 
     def _code_blocks(self, codes: Codes | None) -> list[Any]:
         if codes is None:
-            codes = da.full(self.n, OPEN, chunks=(self._sizes,), dtype=np.int32)
+            codes = da.full(self.n, UNLABELLED, chunks=(self._sizes,), dtype=np.int32)
         # Optimising would drop the futures that keep persisted blocks alive.
         return list(codes.to_delayed(optimize_graph=False))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints
 
-OPEN = -1
+UNLABELLED = -1
 """The code of a row with no label yet, and of the answer "don't know"."""
 
 Codes: TypeAlias = Any
@@ -17,7 +17,7 @@ Codes: TypeAlias = Any
 
 
 @dataclass(frozen=True)
-class Shortlist:
+class TopK:
     """Of `total` rows put forward, the `keep` with the highest scores. Ties go to earlier rows."""
 
     rows: Ints
@@ -42,14 +42,14 @@ class Shortlist:
         return self.of(rows, scores, self.keep, self.total + later.total)
 
 
-Visitor: TypeAlias = Callable[[Floats, int, Ints], Sequence[Shortlist]]
+Visitor: TypeAlias = Callable[[Floats, int, Ints], Sequence[TopK]]
 """`visit(block, start, codes)` sees finite, read-only rows from row `start` on, and may write their
-codes. It returns the same number of shortlists for every block. It may run in another process, or
+codes. It returns the same number of top-k lists for every block. It may run in another process, or
 twice, so it is small, pickles, and gives results that do not depend on where the blocks are cut."""
 
 
-def merge(earlier: Sequence[Shortlist], later: Sequence[Shortlist]) -> Sequence[Shortlist]:
-    """The shortlists of two runs of rows as one. A run of no rows has none."""
+def merge(earlier: Sequence[TopK], later: Sequence[TopK]) -> Sequence[TopK]:
+    """The top-k lists of two runs of rows as one. A run of no rows has none."""
     if not (earlier and later):
         return earlier or later
     return [a + b for a, b in zip(earlier, later, strict=True)]
@@ -68,10 +68,10 @@ class Points(ABC):
         """These rows, in this order, checked to be finite. One call may cost a pass: batch them."""
 
     @abstractmethod
-    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[Shortlist]]:
-        """Visit every block. Returns the codes afterwards, and the shortlists merged over blocks.
+    def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[TopK]]:
+        """Visit every block. Returns the codes afterwards, and the top-k lists merged over blocks.
 
-        Codes start all `OPEN` if none are given. Given ones may be changed in place.
+        Codes start all `UNLABELLED` if none are given. Given ones may be changed in place.
         """
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Points(ABC):
 
     @abstractmethod
     def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
-        """`codes` (all `OPEN` if None) with these rows set, perhaps in place."""
+        """`codes` (all `UNLABELLED` if None) with these rows set, perhaps in place."""
 
     @abstractmethod
     def get(self, codes: Codes, rows: Ints) -> Ints:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.assumptions.finite_class import as_concepts
+from fastrecover.assumptions.concepts.finite_class import as_concepts
 
 MAX_ROWS = 256
 MAX_STEPS = 80_000_000

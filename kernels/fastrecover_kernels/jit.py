@@ -18,7 +18,7 @@ Compiled: TypeAlias = Callable[..., Any]
 
 # numba's cache misses a change to a callee in another file, and ignores compile flags. Both are
 # part of each cached name, so that an upgrade never runs old machine code.
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _EDITION = crc32(b"".join(map(Path.read_bytes, _SOURCES)), bool(config.BOUNDSCHECK))
 
 
@@ -39,7 +39,7 @@ def kernel(function: Callable[..., Any]) -> Compiled:
     return _compile(function, no_cfunc_wrapper=True)
 
 
-def leaf(function: Callable[..., Any]) -> Compiled:
+def inline_kernel(function: Callable[..., Any]) -> Compiled:
     """Compile a step of an inner loop, to be inlined in the kernels that call it.
 
     It counts no references, so passing arrays is free. It cannot allocate or return an array,
@@ -63,7 +63,7 @@ def _drive(block: Compiled, start: int, stop: int, tile: int, threads: int, args
             block(low, min(low + tile, stop), *boxed[0])
 
 
-class OverPoints:
+class ParallelKernel:
     """Decorates `block(start, stop, *args)`, which writes the results of those items in place.
 
     No item's result may depend on how the range is cut. `fastrecover.parallel.run` picks between

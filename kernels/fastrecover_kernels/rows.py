@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fastrecover_kernels.jit import Bools, Floats, Ints, OverPoints, kernel, leaf
+from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel, kernel
 from fastrecover_kernels.simd import lanes, load, splat, total
 
 RUN = 4096
 
 
-@OverPoints
+@ParallelKernel
 def flag_nonfinite(start: int, stop: int, values: Floats, bad: Bools) -> None:
     """bad[i] says whether the i-th run of `RUN` of the flat `values` has a NaN or an infinity."""
     width, zero = lanes(values), splat(values, 0)
@@ -24,7 +24,7 @@ def flag_nonfinite(start: int, stop: int, values: Floats, bad: Bools) -> None:
         bad[run] = tail != 0
 
 
-@leaf
+@inline_kernel
 def mix(value: np.uint64) -> np.uint64:
     """A bijection of 64-bit words in which every input bit moves every output bit (SplitMix64)."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -33,7 +33,7 @@ def mix(value: np.uint64) -> np.uint64:
 
 
 @kernel
-def lots(rows: Ints, salt: int) -> Floats:
+def hashed_uniform(rows: Ints, salt: int) -> Floats:
     """A uniform number in [0, 1) for each row index, which depends only on it and `salt`."""
     out = np.empty(rows.size)
     base = mix(np.uint64(salt))

@@ -107,8 +107,8 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
-def peek(_: Any, array: Any, offset: Any) -> Any:
-    """The one element at `offset`. See `poke`."""
+def load_scalar(_: Any, array: Any, offset: Any) -> Any:
+    """The one element at `offset`. See `store_scalar`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         address = _address(context, builder, array, args, context.get_data_type(array.dtype))
@@ -118,7 +118,7 @@ def peek(_: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def poke(_: Any, array: Any, offset: Any, value: Any) -> Any:
+def store_scalar(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """Write one element. It is an unordered atomic, which is a plain move that LLVM leaves alone:
     a short strided loop is several times slower once turned into gathers and scatters."""
 

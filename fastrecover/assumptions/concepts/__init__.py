@@ -1,0 +1,1 @@
+"""Concept classes: boxes, a listed class, or a user's own rule."""

@@ -1,0 +1,1 @@
+"""The convex hull margin and its closure."""

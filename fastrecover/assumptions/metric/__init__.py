@@ -1,0 +1,1 @@
+"""The one-versus-all margin and its closure."""

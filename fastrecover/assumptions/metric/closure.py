@@ -1,0 +1,270 @@
+"""The closure of a metric margin: a row joins a cluster within gamma diameters of a member."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from fastrecover.assumptions.closure import Closure, Cover, Step, Suggestion
+from fastrecover.assumptions.metric.cluster import Cluster
+from fastrecover.assumptions.metric.cover import Landmarks
+from fastrecover.assumptions.metric.targets import Targets
+from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.metrics.forms import Metrics
+from fastrecover.metrics.neighbours import Index
+from fastrecover.metrics.pseudometrics import Metric
+from fastrecover.points import UNLABELLED
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.metric.ball_tree import GONE
+
+_STRAGGLERS = 0.02  # The share of the pool below which open rows are taken for a cluster's fringe.
+_SAMPLE = 4096
+
+
+class MetricClosure(Closure):
+    """Floods outwards from the answers, and asks about the row farthest from them.
+
+    In high dimension a flood gives up on searches that find nothing for long. What it missed is
+    made good for each row that is about to be suggested, so that haste costs no question.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        rng: np.random.Generator,
+        gamma: float,
+        metrics: Metrics,
+        classes: Sequence[Hashable],
+    ) -> None:
+        super().__init__(pool, rng)
+        self.gamma, self.metrics, self.classes = gamma, metrics, classes
+        self.clusters: dict[int, Cluster] = {}
+        self.targets = Targets(pool)
+        self._groups: dict[Metric, dict[int, Cluster]] = {}
+        self._units: dict[Metric, float] = {}
+        self._restless: set[int] = set()
+        self._added: list[int] = []
+        self._placed = 0  # How many of those answers the clusters and indexes account for.
+        self._spread = 0  # And how many the gaps do.
+        self._joined = np.zeros(len(pool), np.bool_)  # Whether a position is a cluster's member.
+
+    def add(self, position: int, code: int) -> None:
+        if code not in self.clusters:
+            metric = self.metrics.of(self.classes[code])
+            self.clusters[code] = Cluster(metric, self.gamma, position)
+            self._groups.setdefault(metric, {})[code] = self.clusters[code]
+        self.clusters[code].answers += 1
+        self._added.append(position)
+
+    def seeded(self, code: int) -> bool:
+        cluster = self.clusters.get(code)
+        if cluster is None or not cluster.reach:
+            return False
+        if not cluster.wants_spark:
+            return True
+        # Once a third answer has failed to start a flood, the pool is what is lacking.
+        return any(other.answers > 2 and other.stalled for other in self.clusters.values())
+
+    def flood(self) -> None:
+        self._catch_up()
+        for code in sorted(self._restless):
+            self._flood(code)
+
+    def _catch_up(self) -> None:
+        """Take in the rows appended and the answers added since the last time."""
+        pool = self.pool
+        if len(pool) > (old := len(self._joined)):
+            self._joined = np.pad(self._joined, (0, len(pool) - old))
+            if len(pool) > 2 * old and self._placed == len(self._added) > 0:
+                self._absorb(old)
+            self.targets, self._spread = Targets(pool), 0
+            self._restless.update(self.clusters)
+            for cluster in self.clusters.values():
+                cluster.searched = -1.0
+        if self._placed == len(self._added):
+            return
+        positions, self._placed = np.array(self._added[self._placed :]), len(self._added)
+        proved, positions = positions[self._joined[positions]], positions[~self._joined[positions]]
+        codes = pool.codes[positions]
+        for code in set(codes.tolist()):
+            self._admit(positions[codes == code], code, code)
+        for position in proved.tolist():  # Other clusters have passed over it so far.
+            if (code := self._reacher(position)) != UNLABELLED:
+                raise Contradiction(int(pool.rows[position]), code)
+
+    def _absorb(self, start: int) -> None:
+        """Sweep many new rows, which is parallel, so that only the rest need indexing."""
+        pool = self.pool
+        codes = pool.codes[start:].copy()
+        Landmarks(pool.X, self._groups, len(codes), False)(pool.X[start:], 0, codes)
+        found = np.flatnonzero(codes != pool.codes[start:])
+        for code in np.unique(codes[found]).tolist():
+            positions = start + found[codes[found] == code]
+            pool.prove(positions, code)
+            self._joined[positions] = True
+            self.clusters[code].admit(pool.X, positions)
+
+    def _admit(self, positions: Ints, code: int, tag: int, but: Index | None = None) -> None:
+        self._joined[positions] = True
+        self.targets.close(self.targets.slots[positions], tag, but)
+        self.clusters[code].admit(self.pool.X, positions)
+        self._restless.add(code)
+
+    def _flood(self, code: int) -> None:
+        pool, cluster = self.pool, self.clusters[code]
+        index = self.targets.index(cluster.metric)
+        while len(sources := cluster.sources(pool.X)):
+            slots = index.remove_within(pool.X.take(sources, axis=0), code, cluster.reach)
+            if len(slots):
+                positions = self.targets.positions[slots]
+                pool.prove(positions, code)
+                self._admit(positions, code, GONE, but=index)
+        self._restless.remove(code)
+
+    def _reacher(self, position: int) -> int:
+        """A cluster other than its own that reaches a position, after trying every member."""
+        pool, point = self.pool, self.pool.X[position]
+        for metric, clusters in self._groups.items():
+            reach = np.full(max(self.clusters) + 2, -1.0)
+            reach[list(clusters)] = [cluster.reach for cluster in clusters.values()]
+            reach[pool.codes[position]] = -1.0
+            near = metric.between(pool.X, point[None])[:, 0] <= reach[pool.codes]
+            for code in np.unique(pool.codes[near]).tolist():
+                if clusters[code].witness(pool.X, point):
+                    return int(code)
+        return UNLABELLED
+
+    def _recover(self, position: int) -> bool:
+        """Prove a row that a hasty flood missed, if it did, and the others missed near it."""
+        pool, targets = self.pool, self.targets
+        cell = code = int(targets.nearest[targets.slots[position]])
+        likely = code != UNLABELLED and self.clusters[code].witness(pool.X, pool.X[position])
+        if not likely and (code := self._reacher(position)) == UNLABELLED:
+            return False
+        cluster = self.clusters[code]
+        index = cluster.metric.quick_index(pool.X.take(cluster.members, axis=0))
+        index.set_reach(np.full(len(cluster.members), cluster.reach))
+        others = targets.cell(cell, targets.gaps)
+        found = np.union1d(others[index.reaching(pool.X.take(others, axis=0)) >= 0], [position])
+        pool.prove(found, code)
+        self._admit(found, code, GONE)
+        self._flood(code)
+        return True
+
+    def suggest(self, count: int, pending: Ints) -> Suggestion:
+        """Farthest first: it meets every cluster early, and then each one's opposite end."""
+        self._catch_up()
+        pool, targets = self.pool, self.targets
+        recent: dict[Metric, list[int]] = {}
+        for position in self._added[self._spread :]:
+            recent.setdefault(self.clusters[pool.codes[position]].metric, []).append(position)
+        for metric, answers in recent.items():
+            targets.spread(np.array(answers), metric, self._unit(metric))
+        self._spread = len(self._added)
+        gaps = targets.gaps.copy() if count > 1 or len(pending) else targets.gaps
+        for position in pending.tolist():
+            self._expect(gaps, position)
+        chosen: list[int] = []
+        busy = set(targets.nearest[targets.slots[pending]].tolist())
+        while len(chosen) < count and (position := self._choose(gaps, busy)) >= 0:
+            chosen.append(position)
+            if len(chosen) < count:
+                self._expect(gaps, position)
+        chosen = [position for position in chosen if pool.codes[position] == UNLABELLED]
+        return Suggestion(np.array(chosen, np.int64), bool(chosen) and self._fringe(chosen[0]))
+
+    def _fringe(self, position: int) -> bool:
+        """Whether the open rows look like stragglers, and not like a cluster yet to be met."""
+        targets = self.targets
+        code = int(targets.nearest[targets.slots[position]])
+        if not self.seeded(code):
+            return False
+        left, cluster = int(np.count_nonzero(targets.gaps >= 0)), self.clusters[code]
+        if left <= _STRAGGLERS * len(self.pool):
+            return True
+        # More than a few, but asking about several has not put an end to them.
+        return cluster.answers > 4 and not cluster.stalled and 4 * left < len(self.pool)
+
+    def _choose(self, gaps: Floats, busy: set[int]) -> int:
+        """An askable position, or -1. `busy` holds the clusters that a question is aimed at."""
+        targets = self.targets
+        while len(gaps) and gaps[slot := int(gaps.argmax())] >= 0:
+            if gaps[slot] == np.inf:
+                slot = int(self.rng.choice(np.flatnonzero(gaps == np.inf)))
+            slot = self._defer(gaps, slot)
+            position, code = int(targets.positions[slot]), int(targets.nearest[slot])
+            if code != UNLABELLED and code not in busy and self.clusters[code].wants_spark:
+                position = self.clusters[code].spark(self.pool.X, targets.cell(code, gaps))
+                slot = targets.slots[position]
+            if self.pool.asked[position]:  # "Don't know" is the one answer that is never added.
+                gaps[slot] = targets.gaps[slot] = -1.0
+            elif targets.hasty and self._recover(position):
+                gaps[targets.gaps < 0] = -1.0
+            else:
+                busy.add(code)
+                return position
+        return -1
+
+    def _defer(self, gaps: Floats, slot: int) -> int:
+        """Put off a straggler while some cluster has yet to flood: later rows may prove it."""
+        nearest, cluster = self.targets.nearest, self.clusters.get(self.targets.nearest[slot])
+        if cluster is None or cluster.stalled:
+            return slot
+        young = [code for code, other in self.clusters.items() if other.young]
+        if not young or 4 * len(self.targets.cell(nearest[slot], gaps)) > cluster.size:
+            return slot
+        others = np.where(np.isin(nearest, young), gaps, -1.0)
+        return int(others.argmax()) if others.max() >= 0 else slot
+
+    def _expect(self, gaps: Floats, position: int) -> None:
+        """Lower the gaps as the answer to a question will, so that the next is asked elsewhere."""
+        slot = self.targets.slots[position]
+        if slot >= 0:
+            gaps[slot] = -1.0
+            code = int(self.targets.nearest[slot])
+            metric = self.metrics.distinct[0] if code == UNLABELLED else self.clusters[code].metric
+            self.targets.approach(gaps, position, metric, self._unit(metric))
+
+    def _unit(self, metric: Metric) -> float:
+        """The extent of the data under a metric, by which distances under several compare."""
+        if self.metrics.by_label and metric not in self._units:
+            X = self.pool.X
+            extent = metric.between(X[:1], X[:: 1 + len(X) // _SAMPLE]).max()
+            self._units[metric] = float(extent) if 0 < extent < np.inf else 1.0
+        return self._units.get(metric, 1.0)
+
+    def likeliest(self, point: Floats) -> Sequence[int]:
+        self._catch_up()
+        share = 4 + _SAMPLE // max(len(self.clusters), 1)
+        scores: list[tuple[float, int]] = []
+        for metric, clusters in self._groups.items():
+            parts = [cluster.sample(share) for cluster in clusters.values()]
+            rows = self.pool.X.take(np.concatenate(parts), axis=0)
+            lengths = metric.between(rows, point[None])[:, 0] / self._unit(metric)
+            least = np.minimum.reduceat(lengths, np.cumsum([0, *map(len, parts[:-1])]))
+            scores += zip(least.tolist(), clusters, strict=True)
+        return [code for _, code in sorted(scores)]
+
+    def cover(self, rows: int, hold_back: bool) -> Cover:
+        self._catch_up()
+        return Landmarks(self.pool.X, self._groups, rows, hold_back)
+
+    def justify(self, row: int, point: Floats, code: int, earlier: Ints) -> Step | None:
+        pool, cluster = self.pool, self.clusters[code]
+        if not len(earlier):
+            return None
+        pairs = np.array(cluster.widenings)
+        usable = pairs[np.isin(pairs, earlier).all(axis=1)].tolist()
+        a, b = usable[-1] if usable else (int(earlier[0]),) * 2
+        width = cluster.span(pool.X, a, b) if a != b else 0.0
+        witness = cluster.witness(pool.X, point, earlier, width)
+        if witness is None:
+            return None
+        near, first, second = pool.rows[[witness[0], a, b]].tolist()
+        numbers = {"distance": witness[1], "diameter": width, "gamma": self.gamma}
+        if witness[1] == 0:
+            return Step(row, (near,), f"row {row} is at distance 0 from row {near}", numbers)
+        text = (
+            f"row {row} is {witness[1]:.4g} from row {near}, which is within {self.gamma:.4g} "
+            f"times the {width:.4g} between rows {first} and {second}"
+        )
+        return Step(row, tuple(dict.fromkeys([near, first, second])), text, numbers)

@@ -1,0 +1,96 @@
+"""The rows of a pool that a flood can meet, and how far each is from the answers."""
+
+import numpy as np
+
+from fastrecover.assumptions.pool import Pool
+from fastrecover.metrics.neighbours import Index, ScanIndex
+from fastrecover.metrics.pseudometrics import Metric
+from fastrecover.points import UNLABELLED
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.metric.ball_tree import GONE
+
+_MANY = 24  # From this many answers on, it is quicker to search them than to search around each.
+_MOST_TREES = 8  # With more metrics than this, each is searched too seldom to repay a tree.
+
+
+class Targets:
+    """The rows that were open or answered when it was made. A slot is a place among them.
+
+    An index tags an open row `ANY`, which equals `UNLABELLED`, and an answer with its code. So a
+    cluster's search meets just the rows that it may prove and the answers that would refute it.
+
+    Attributes
+    ----------
+    positions, slots
+        The pool position of each slot, and the slot of each position or -1.
+    gaps, nearest
+        For each slot, the distance to the nearest answer and that answer's code. The gap is -1 once
+        the row cannot be asked about.
+    """
+
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.positions = np.flatnonzero((pool.codes == UNLABELLED) | pool.asked)
+        self.slots = np.full(len(pool), -1)
+        self.slots[self.positions] = np.arange(len(self.positions))
+        self.gaps = np.where(pool.askable()[self.positions], np.inf, -1.0)
+        self.nearest = np.full(len(self.positions), UNLABELLED, np.int32)
+        self._indexes: dict[Metric, Index] = {}
+        self._scanned: Floats | None = None
+
+    @property
+    def hasty(self) -> bool:
+        return any(index.hasty for index in self._indexes.values())
+
+    def _rows(self) -> Floats:
+        X = self.pool.X
+        return X if len(self.positions) == len(X) else X.take(self.positions, axis=0)
+
+    def index(self, metric: Metric) -> Index:
+        if metric not in self._indexes:
+            if len(self._indexes) < _MOST_TREES:
+                index = metric.quick_index(self._rows())
+            else:
+                self._scanned = self._rows() if self._scanned is None else self._scanned
+                index = ScanIndex(metric, self._scanned)
+            codes, asked = self.pool.codes[self.positions], self.pool.asked[self.positions]
+            closed = np.flatnonzero(codes != UNLABELLED)
+            index.tag(closed, np.where(asked[closed], codes[closed], GONE))
+            self._indexes[metric] = index
+        return self._indexes[metric]
+
+    def close(self, slots: Ints, tags: Ints | int, but: Index | None = None) -> None:
+        """Note that these rows now have a label."""
+        self.gaps[slots] = -1.0
+        for index in self._indexes.values():
+            if index is not but:
+                index.tag(slots, tags)
+
+    def cell(self, code: int, gaps: Floats) -> Ints:
+        """The askable positions whose nearest answer has this code."""
+        return self.positions[(self.nearest == code) & (gaps >= 0)]
+
+    def spread(self, answers: Ints, metric: Metric, unit: float) -> None:
+        """Lower the gaps for some answers, which are positions in clusters with this metric."""
+        X, codes = self.pool.X, self.pool.codes
+        if len(answers) < _MANY:
+            for position in answers.tolist():
+                self.nearest[self.approach(self.gaps, position, metric, unit)] = codes[position]
+            return
+        slots = np.flatnonzero(self.gaps > 0)
+        index, rows = metric.quick_index(X[answers]), X.take(self.positions[slots], axis=0)
+        found, lengths = index.nearest(rows, self.gaps[slots] * unit)
+        slots, hit = slots[found >= 0], found >= 0
+        self.gaps[slots], self.nearest[slots] = lengths[hit] / unit, codes[answers[found[hit]]]
+
+    def approach(self, gaps: Floats, position: int, metric: Metric, unit: float) -> Ints:
+        """Lower some `gaps` for a question at `position`, and return the slots where they fell."""
+        widest = float(gaps.max(initial=-1.0))
+        if widest <= 0:
+            return np.empty(0, np.int64)
+        point = self.pool.X[position : position + 1]
+        slots, lengths = self.index(metric).around(point, widest * unit)
+        lengths /= unit
+        nearer = lengths < gaps[slots]
+        gaps[slots[nearer]] = lengths[nearer]
+        return slots[nearer]

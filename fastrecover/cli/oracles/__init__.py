@@ -1,0 +1,1 @@
+"""Who answers on the command line: a person or a program."""

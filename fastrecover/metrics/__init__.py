@@ -1,0 +1,1 @@
+"""Pseudometrics, neighbour indexes, closest and farthest pairs, and the metric margin."""

@@ -1,0 +1,133 @@
+"""The exact farthest pair among rows that need not fit in memory.
+
+Under a true metric, two rows are no farther apart than the sum of their radii about any centre.
+That leaves few rows to search, and each of those few partners.
+"""
+
+from itertools import islice
+
+import numpy as np
+
+from fastrecover.metrics.closest_pair import Piece, RowPair, Rows
+from fastrecover.metrics.neighbours import Index
+from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric, TreeMetric
+from fastrecover.tolerances import EPSILON, ROOM
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.metric.ball_tree import GONE
+
+_FEW = 128  # Up to this many rows, trying all pairs is quickest.
+_SAMPLE = 1024
+_BANDS = 8
+_MIRROR_COLUMNS = 12  # Beyond this, looking near a point is no quicker than looking far from it.
+
+
+def farthest_pair(rows: Rows) -> RowPair:
+    """The two rows farthest apart. A single row is paired with itself."""
+    metric, search = rows.metric, _FarthestPair(rows.metric.plain)
+    if len(rows) <= min(_FEW, rows.piece_size):
+        search.try_all(*[next(rows.pieces())] * 2)
+    else:
+        if isinstance(search.metric, TreeMetric):
+            rows = search.narrow(rows)
+        for number, held in enumerate(rows.pieces()):
+            search.search(held, held)
+            for asked in islice(rows.pieces(), number):
+                search.search(asked, held)
+    ends = sorted(search.best[1:])
+    X = rows.points.take(np.array(ends, np.int64))
+    return RowPair(float(metric.paired(X[:1], X[1:])[0]), *map(int, ends))
+
+
+class _FarthestPair:
+    def __init__(self, metric: Metric) -> None:
+        self.metric = metric
+        self.best = RowPair(-1.0, -1, -1)
+        self.centre: Floats | None = None
+
+    def _offer(self, length: float, first: int, second: int) -> None:
+        if length > self.best.length:
+            self.best = RowPair(float(length), int(first), int(second))
+
+    def try_all(self, a: Piece, b: Piece) -> tuple[int, int]:
+        lengths = self.metric.between(a.X, b.X)
+        i, j = divmod(int(lengths.argmax()), len(b.X))
+        self._offer(lengths[i, j], a.numbers[i], b.numbers[j])
+        return i, j
+
+    def _sweep(self, piece: Piece, start: int) -> tuple[int, int]:
+        """Go to the row farthest from one, and to the farthest from that."""
+        far = self.try_all(piece, piece.some([start]))[0]
+        return far, self.try_all(piece, piece.some([far]))[0]
+
+    def _radii(self, X: Floats) -> Floats:
+        if self.centre is None:
+            return np.full(len(X), np.inf)
+        return self.metric.between(X, self.centre)[:, 0] * (1 + ROOM)
+
+    def narrow(self, rows: Rows) -> Rows:
+        """Choose a centre, and keep the rows far enough from it to be in a wider pair."""
+        sample = next(rows.sample(_SAMPLE).pieces())
+        a, b = self._sweep(sample, 0)
+        X = sample.X
+        mean = np.full(len(X), 1 / len(X)) @ X
+        centres = np.array([mean, X[a] / 2 + X[b] / 2, X[0]], X.dtype)
+        self.centre = centres[self.metric.between(centres, X).max(axis=1).argmin(), None]
+        whole, most = list(rows.pieces()) if len(rows) <= rows.piece_size else [], 0.0
+        for piece in whole or rows.pieces():
+            radii = self._radii(piece.X)
+            most = max(most, float(radii.max()))
+            rim = np.flatnonzero(radii >= min(self.best.length - most, float(radii.max())))
+            self._sweep(piece.some(rim), int(radii[rim].argmax()))
+        each = [radii] if whole else (self._radii(piece.X) for piece in rows.pieces())
+        return rows.where(np.concatenate([radii + most > self.best.length for radii in each]))
+
+    def search(self, asked: Piece, held: Piece) -> None:
+        """Try the queries in bands from the outermost in, and drop partners that are spent."""
+        same, radii, partners = asked is held, self._radii(asked.X), self._radii(held.X)
+        if len(asked.X) * len(held.X) <= _FEW**2:
+            self.try_all(asked, held)
+            return
+        mirrors = self._mirrors(held)
+        index = self.metric.index(held.X.astype(np.float64) if mirrors else held.X)
+        live, order = np.ones(len(held.X), np.bool_), np.argsort(-radii, kind="stable")
+        for band in [order[:32], *np.array_split(order[32:], _BANDS)]:
+            if not len(band):
+                continue
+            spent = live & (partners + radii[band[0]] <= self.best.length)
+            index.tag(np.flatnonzero(spent), GONE)
+            live &= ~spent
+            if not live.any():
+                break
+            tried = band
+            if mirrors and self.best.length > 0 and band[0] != order[0]:
+                furthest = float(partners[live].max())
+                tried = band[self._opposed(index, asked.X[band], radii[band], furthest)]
+            if len(tried):
+                found, lengths = index.farthest(asked.X[tried], self.best.length)
+                at = lengths.argmax()
+                self._offer(lengths[at], asked.numbers[tried[at]], held.numbers[found[at]])
+            if same:
+                index.tag(band, GONE)
+                live[band] = False
+
+    def _mirrors(self, held: Piece) -> bool:
+        if not (isinstance(self.metric, TreeMetric) and self.metric.kind == EUCLIDEAN.kind):
+            return False
+        return (
+            held.X.shape[1] <= _MIRROR_COLUMNS
+            and len(held.X) > 2 * _SAMPLE
+            and self.best.length < 1e300
+        )
+
+    def _opposed(self, index: Index, Q: Floats, radii: Floats, partner: float) -> Ints:
+        """The queries that may be in a wider pair, as some row is near their mirror image.
+
+        About the centre, |q - x|^2 = 2|q|^2 + 2|x|^2 - |q + x|^2. On a round rim this prunes where
+        a ball's bound on the farthest row cannot.
+        """
+        assert self.centre is not None
+        centre, width = self.centre.astype(np.float64), self.best.length
+        squares = 2 * (radii / width) ** 2 + 2 * (partner / width) ** 2 - 1
+        rounding = 4 * EPSILON * float(np.abs(centre).sum())
+        below = width * np.sqrt(np.maximum(squares, 0.0)) + rounding
+        return np.flatnonzero(index.nearest(centre + (centre - Q), below).positions >= 0)

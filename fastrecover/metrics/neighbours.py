@@ -1,0 +1,131 @@
+"""Searching a fixed set of rows under a metric. Get an index from `Metric.index(X)`.
+
+An index answers by position in X, and -1 means "none". Rows may be tagged: a search with a code
+passes over the rows tagged with it, and every search passes over those tagged `GONE`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.metric.ball_tree import ANY, GONE
+
+if TYPE_CHECKING:
+    from fastrecover.metrics.pseudometrics import Metric
+
+_TILE = 2**20  # Distances held at once by an exhaustive search.
+
+
+class Found(NamedTuple):
+    positions: Ints
+    distances: Floats
+
+
+class Index(ABC):
+    """`nearest`, `farthest` and `reaching` may run on several threads at once. It pickles."""
+
+    hasty = False
+    """Whether `remove_within` has given up on a search, and so may have missed rows."""
+
+    def nearest(self, Q: Floats, below: Any = np.inf, codes: Any = GONE) -> Found:
+        """Each query's nearest row, if it is nearer than `below`. If not, `below` comes back."""
+        return self._extreme(Q, 1, below, codes)
+
+    def farthest(self, Q: Floats, above: Any = -np.inf) -> Found:
+        """Each query's farthest row, if it is farther than `above`."""
+        return self._extreme(Q, -1, above, GONE)
+
+    @abstractmethod
+    def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found: ...
+
+    @abstractmethod
+    def tag(self, positions: Ints, tags: Ints | int) -> None:
+        """Tag rows with a code, `ANY` (as they all start) or `GONE`."""
+
+    @abstractmethod
+    def set_reach(self, reach: Floats) -> None:
+        """Give each row the distance up to which it reaches, for `reaching`."""
+
+    @abstractmethod
+    def reaching(self, Q: Floats) -> Ints:
+        """For each query, some row that surely reaches it. One hard to find may be missed."""
+
+    @abstractmethod
+    def around(self, point: Floats, radius: float) -> Found:
+        """The rows within `radius` of a 1 x m `point`."""
+
+    @abstractmethod
+    def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
+        """The rows surely within `reach` of some query. They are `GONE` afterwards."""
+
+
+class ScanIndex(Index):
+    """Tries every pair, so it needs nothing of the distance but its values."""
+
+    def __init__(self, metric: "Metric", X: Floats) -> None:
+        self.metric, self.X = metric, X
+        self.tags = np.full(len(X), ANY, np.int32)
+
+    def _live(self, code: int = GONE) -> Ints:
+        return np.flatnonzero((self.tags != GONE) & (self.tags != code))
+
+    def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found:
+        positions, scores = np.full(len(Q), -1), sign * np.full(len(Q), bound, np.float64)
+        for code, queries in _by_code(codes, len(Q)):
+            live = self._live(code)
+            if not len(live):
+                continue
+            rows, step = self.X[live], max(1, _TILE // len(live))
+            for low in range(0, len(queries), step):
+                part = queries[low : low + step]
+                tile = self.metric.between(Q[part], rows)
+                best = tile.argmin(axis=1) if sign > 0 else tile.argmax(axis=1)
+                values = sign * tile[np.arange(len(part)), best]
+                better = values < scores[part]
+                positions[part[better]], scores[part[better]] = live[best[better]], values[better]
+        return Found(positions, sign * scores)
+
+    def tag(self, positions: Ints, tags: Ints | int) -> None:
+        self.tags[positions] = tags
+
+    def set_reach(self, reach: Floats) -> None:
+        self.reach = reach
+
+    def reaching(self, Q: Floats) -> Ints:
+        return self._match(Q, self.X, self.reach)
+
+    def around(self, point: Floats, radius: float) -> Found:
+        live = self._live()
+        distances = self.metric.between(self.X[live], point)[:, 0]
+        return Found(live[distances <= radius], distances[distances <= radius])
+
+    def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
+        live = self._live(code)
+        taken = live[self._match(self.X[live], Q, np.full(len(Q), reach)) >= 0]
+        self.tags[taken] = GONE
+        return taken
+
+    def _match(self, Q: Floats, rows: Floats, reach: Floats) -> Ints:
+        """For each query, one of `rows` that reaches it. A query that has one tries no more."""
+        found, left = np.full(len(Q), -1), np.arange(len(Q))
+        strides = -(-len(rows) // 16)  # Each stride is spread over the rows, to cover the most.
+        for first in range(strides):
+            part = np.arange(first, len(rows), strides)
+            for low in range(0, len(left), _TILE // 16):
+                some = left[low : low + _TILE // 16]
+                near = self.metric.between(Q[some], rows[part]) <= reach[part]
+                hit = near.any(axis=1)
+                found[some[hit]] = part[near[hit].argmax(axis=1)]
+            left = left[found[left] < 0]
+            if not len(left):
+                break
+        return found
+
+
+def _by_code(codes: Any, count: int) -> Iterator[tuple[int, Ints]]:
+    codes = np.broadcast_to(codes, count)
+    for code in np.unique(codes).tolist():
+        yield code, np.flatnonzero(codes == code)

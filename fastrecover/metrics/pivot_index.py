@@ -1,0 +1,78 @@
+"""An index that spares calls to a costly distance function, by the triangle inequality.
+
+The distances from a row to a few pivots are its coordinates. Two rows are at least as far apart as
+their coordinates are in any one place, so a compiled search there says which pair to try.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastrecover.metrics.neighbours import Found, Index, ScanIndex
+from fastrecover.metrics.pseudometrics import Metric, TreeMetric
+from fastrecover.tolerances import DISTANCE_NOISE, ROOM
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.metric.ball_tree import GONE
+from fastrecover_kernels.metric.distance import CHEBYSHEV
+
+_BOUND = TreeMetric(CHEBYSHEV)
+_PIVOTS, _SAMPLE, _FEW = 6, 32, 128
+
+
+def pivot_index(metric: Metric, X: Floats) -> Index:
+    """A `PivotIndex`, unless the rows are few or a sample breaks the triangle inequality."""
+    if len(X) <= _FEW:
+        return ScanIndex(metric, X)
+    sample = X[:: len(X) // _SAMPLE][:_SAMPLE]
+    among = metric.between(sample, sample)
+    if (_BOUND.between(among, among) > among + DISTANCE_NOISE * among.max()).any():
+        return ScanIndex(metric, X)
+    pivots = [int(among[0].argmax())]
+    while len(pivots) < _PIVOTS:
+        pivots.append(int(among[pivots].min(axis=0).argmax()))
+    return PivotIndex(metric, X, sample[pivots])
+
+
+class PivotIndex(ScanIndex):
+    def __init__(self, metric: Metric, X: Floats, pivots: Floats) -> None:
+        super().__init__(metric, X)
+        self.pivots = pivots
+        self.places = metric.between(X, pivots)
+
+    def nearest(self, Q: Floats, below: Any = np.inf, codes: Any = GONE) -> Found:
+        """Only the row nearest by its coordinates is tried, so a nearer one may be missed."""
+        index = _BOUND.index(self.places)
+        index.tag(np.arange(len(self.tags)), self.tags)
+        found = index.nearest(self.metric.between(Q, self.pivots), np.inf, codes).positions
+        lengths = np.where(found < 0, np.inf, self.metric.paired(Q, self.X[found]))
+        return Found(np.where(lengths < below, found, -1), np.minimum(lengths, below))
+
+    def around(self, point: Floats, radius: float) -> Found:
+        live, place = self._live(), self.metric.between(point, self.pivots)
+        live = live[_BOUND.between(self.places[live], place)[:, 0] <= radius]
+        lengths = self.metric.between(self.X[live], point)[:, 0]
+        return Found(live[lengths <= radius], lengths[lengths <= radius])
+
+    def reaching(self, Q: Floats) -> Ints:
+        places = self.metric.between(Q, self.pivots)
+        return self._pair(Q, places, self.X, self.places, self.reach)
+
+    def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
+        live, places = self._live(code), self.metric.between(Q, self.pivots)
+        found = self._pair(self.X[live], self.places[live], Q, places, np.full(len(Q), reach))
+        self.tags[live[found >= 0]] = GONE
+        return live[found >= 0]
+
+    def _pair(self, Q: Floats, at: Floats, rows: Floats, places: Floats, reach: Floats) -> Ints:
+        """As `_match`, given the coordinates of both sides."""
+        slack = ROOM * float(places.max()) + 5e-324  # Coordinates are rounded, and a tie counts.
+        found = _BOUND.index(places).nearest(at, float(reach.max()) + slack).positions
+        tried = np.flatnonzero(found >= 0)
+        ends = found[tried]
+        for query in tried[self.metric.paired(Q[tried], rows[ends]) > reach[ends]].tolist():
+            room = reach - _BOUND.between(places, at[query, None])[:, 0]
+            hopeful = np.flatnonzero(room >= -slack)
+            hopeful = hopeful[np.argsort(-room[hopeful], kind="stable")]
+            hit = self._match(Q[query, None], rows[hopeful], reach[hopeful])[0]
+            found[query] = hopeful[hit] if hit >= 0 else -1
+        return found

@@ -1,1 +1,0 @@
-"""Choosing questions, and turning answers into labels."""

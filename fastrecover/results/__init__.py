@@ -1,0 +1,1 @@
+"""What a run comes to: labels, claims, explanations, predictions and plots."""

@@ -1,0 +1,137 @@
+"""The loop that feeds a run from an oracle."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from typing import Any, TypeAlias
+
+from fastrecover.results.result import Result
+from fastrecover.run.base import Run
+from fastrecover.run.pairs import PairRecovery, SameClusterOracle
+from fastrecover.run.progress import compile_notice, progress_bar
+from fastrecover.run.recovery import Recovery
+from fastrecover.storage.files import as_codes_path, save_codes
+from fastrecover_kernels.jit import Ints
+
+Oracle: TypeAlias = Callable[[Ints], Any] | SameClusterOracle
+
+
+def recover(
+    X: Any,
+    oracle: Oracle,
+    assume: Any = None,
+    *,
+    checks: int | None = None,
+    max_error: float = 0.01,
+    confidence: float = 0.95,
+    budget: int | None = None,
+    batch_size: int = 1,
+    journal: str | os.PathLike[str] | None = None,
+    seed: Any = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    known: Mapping[Any, Any] | None = None,
+    classifier: Any = None,
+    out: str | os.PathLike[str] | None = None,
+) -> Result:
+    """Label every row of X by asking an oracle about a few.
+
+    Parameters
+    ----------
+    X : array, memory map, data frame, list of lists or Dask array, of shape (n, m)
+        The points. Rows are positions, from 0.
+    oracle : callable or SameClusterOracle
+        `oracle(rows)` returns one label for each row: any hashable, or None for "don't know".
+    assume : HullMargin, MetricMargin, Boxes, FiniteClass or a closure, optional
+        What is known about the clusters. With none, the labels are guessed and then audited.
+    checks : int, optional
+        Extra questions that test a stated assumption: at most 24 + 4k by default, 0 to trust it.
+    max_error, confidence : float
+        With no stated assumption, or a refuted one, at most `max_error` of the labels are wrong
+        with probability `confidence`.
+    budget : int, optional
+        The most questions to ask, those in the journal included.
+    batch_size : int
+        The most rows in one call of the oracle.
+    journal : path, optional
+        A file that keeps each answer. The same call resumes from it.
+    seed : int, optional
+        The same seed gives the same result, on any number of threads.
+    n_jobs : int, optional
+        The most threads to use.
+    progress : bool, optional
+        Whether to show a progress bar; by default, on a terminal.
+    known : mapping, optional
+        Answers in hand beforehand, such as an earlier `result.answers`. They are not counted as
+        questions, and they correct those in the journal.
+    classifier : scikit-learn classifier, optional
+        Makes the guesses that are audited.
+    out : path, optional
+        A .npy file for `result.codes`. It replaces earlier codes whole, and no other kind of file.
+
+    Notes
+    -----
+    Any exception that ends the run, Ctrl-C included, carries `answers`, to pass as `known`.
+
+    Examples
+    --------
+    >>> import fastrecover as fr
+    >>> X, y = fr.datasets.make_clusters(20_000, 2, 5, 0.5, seed=0)
+    >>> result = fr.recover(X, lambda rows: y[rows], fr.HullMargin(0.5), seed=0)
+    >>> bool((result.labels == y).all()), result.n_queries < 70
+    (True, True)
+    """
+    options = dict(locals())
+    return run_to_end(**options)
+
+
+def run_to_end(X: Any, oracle: Oracle, assume: Any, out: Any = None, **options: Any) -> Result:
+    """Start the kind of run that this oracle needs, and see it through."""
+    if not (callable(oracle) or isinstance(oracle, SameClusterOracle)):
+        raise TypeError(
+            "oracle must be a function from rows to labels, such as `lambda rows: y[rows]`, or a "
+            f"SameClusterOracle, not {type(oracle).__name__}"
+        )
+    path = None if out is None else as_codes_path(out, X, options.get("journal"))
+    kind = PairRecovery if isinstance(oracle, SameClusterOracle) else Recovery
+    with compile_notice(options.get("progress")), kind(X, assume, **options) as run:
+        try:
+            feed(run, oracle)
+            result = run.result()
+            if path is not None:
+                save_codes(path, result.codes)
+            return result
+        except BaseException as error:
+            vars(error)["answers"] = run.answers
+            if run.answers:
+                error.add_note(
+                    f"fastrecover kept {len(run.answers)} answers in this exception's `answers`: "
+                    "pass them as `known` to go on."
+                )
+            raise
+
+
+def feed(run: Run[Any], oracle: Oracle) -> None:
+    """Put the run's questions to an oracle until there are none."""
+    with progress_bar(run.n_rows, run.progress) as show:
+        while len(questions := run.ask()):
+            show(run.resolved, run.n_queries)
+            if isinstance(oracle, SameClusterOracle):
+                for i, j in questions.tolist():
+                    run.tell([(i, j)], [oracle.f(i, j)])
+            else:
+                answers = oracle(questions.copy())
+                if isinstance(answers, Iterator):
+                    answers = _drain(answers, run, questions)
+                run.tell(questions, answers)
+
+
+def _drain(answers: Iterator[Any], run: Run[Any], questions: Ints) -> list[Any]:
+    """The answers of a generator. Those that came before an exception are not lost."""
+    given: list[Any] = []
+    try:
+        given.extend(islice(answers, len(questions) + 1))
+    except BaseException:
+        run.tell(questions[: len(given)], given)
+        raise
+    return given

@@ -1,0 +1,1 @@
+"""Who chooses the questions. `strategy.py` has the interface."""

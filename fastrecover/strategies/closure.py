@@ -1,0 +1,173 @@
+"""Recovery by closure: flood a small pool, enlarge it when stuck, and sweep all of X about once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastrecover.assumptions.closure import Assumption, Cover
+from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.points import UNLABELLED, Codes, TopK
+from fastrecover.strategies.proof import Proof
+from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy
+from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.rows import hashed_uniform
+
+FIRST_POOL = 2048
+_WHOLE = 12_000  # Data of at most this many rows is all in the pool from the start.
+_GROWTH = 4
+_ROWS_A_QUESTION = 8192  # The pool grows once a question has been wasted for so many of its rows.
+_WORTH_A_SAMPLE = 0.02  # With a smaller share of the pool open, a sweep will leave few rows.
+_ROWS_AN_ANSWER = 32  # With fewer, the pool has too little choice of rows to ask about.
+_POOL_ROWS, _POOL_BYTES = 2**18, 2**27  # Past either, only a sweep's leftovers come in.
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """Apply a cover, and shortlist a uniform sample of the rows left open outside the pool."""
+
+    cover: Cover
+    pooled: Ints
+    keep: int
+    salt: int
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[TopK]:
+        self.cover(block, start, codes)
+        left = codes == UNLABELLED
+        low, high = np.searchsorted(self.pooled, [start, start + len(block)])
+        left[self.pooled[low:high] - start] = False
+        rows = start + np.flatnonzero(left)
+        return [TopK.of(rows, hashed_uniform(rows, self.salt), self.keep)]
+
+
+class ClosureStrategy(Strategy):
+    """Asks until the closures of the answers hold every row. It trusts its assumption."""
+
+    def __init__(self, context: RunContext, assume: Assumption) -> None:
+        super().__init__(context)
+        points = context.points
+        self.assume = assume
+        self.rng = context.rng(0)
+        self.pool = Pool(points.m, points.dtype)
+        self.closure = assume.closure(self.pool, context.answers.classes, self.rng)
+        self._limit = max(256, min(_POOL_ROWS, _POOL_BYTES // (points.m * points.dtype.itemsize)))
+        self._read = 0
+        self._codes: Codes | None = None  # Of all X, from the first sweep on.
+        self._outside = points.n  # Open rows that are not in the pool.
+        self._wasted = 0  # Answers, since it last grew, that a denser pool might have saved.
+        self._in_vain = False  # More rows came in since the last answer, and left the fringe open.
+        self._sample(points.n if points.n <= min(_WHOLE, self._limit) else FIRST_POOL)
+
+    def propose(self, count: int, pending: Collection[int]) -> list[int]:
+        self._catch_up()
+        waiting = self.pool.find(np.fromiter(pending, np.int64))
+        while True:
+            crowded = len(self.pool) < _ROWS_AN_ANSWER * self._read
+            thin = self._wasted * _ROWS_A_QUESTION >= len(self.pool) * (
+                1 + self.pool.X.shape[1] // 128
+            )
+            if (thin or crowded) and self._can_sample():
+                self._sample(_GROWTH * len(self.pool))
+            positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])
+            if not len(positions) and (pending or not self._outside):
+                return []
+            if len(positions) and not (fringe and self._outside and not self._in_vain):
+                return self.pool.rows[positions].tolist()
+            # A pass over the data is cheaper than a question that it may save.
+            share = self.pool.askable().mean()
+            if self._can_sample() and share > _WORTH_A_SAMPLE:
+                self._sample(_GROWTH * len(self.pool))
+                self._in_vain = bool(self.pool.askable().mean() > share / 2)
+            else:
+                self._sweep()
+                self._in_vain = True
+
+    def outcome(self) -> Outcome:
+        self._catch_up()
+        codes = None if self._codes is None else self._codes.copy()
+        codes = self.context.points.put(codes, self.pool.rows, self.pool.codes)
+        if self._outside:
+            codes = self._scan(codes, hold_back=False, keep=0, salt=0)[0]
+        return Outcome(
+            codes,
+            Source.PROVED,
+            f"The labels are exact if {self.assume!r} holds, which was not tested.",
+            gamma=self.assume.gamma,
+            prove=Proof(self.closure, self.context.points),
+        )
+
+    def likeliest(self, row: int) -> Sequence[int]:
+        rows = np.array([row])
+        position = self.pool.find(rows)[0]
+        point = self.pool.X[position] if position >= 0 else self.context.points.take(rows)[0]
+        return self.closure.likeliest(point)
+
+    def resolved(self) -> int:
+        n, left = self.context.points.n, np.count_nonzero(self.pool.codes == UNLABELLED)
+        if self._codes is None:
+            return int(n - n * left // len(self.pool))
+        return int(n - left - self._outside)
+
+    def _catch_up(self) -> None:
+        rows, codes = self.context.answers.since(self._read)
+        if not len(rows):
+            return
+        self._read += len(rows)
+        self._in_vain = False
+        positions = self.pool.find(rows)
+        absent = positions < 0
+        if absent.any():
+            positions[absent] = len(self.pool) + np.arange(np.count_nonzero(absent))
+            self._admit(rows[absent], codes[absent])
+        for position, code in zip(positions.tolist(), codes.tolist(), strict=True):
+            was_open = self.pool.codes[position] == UNLABELLED
+            self.pool.answer(position, code)
+            if code != UNLABELLED:
+                self._wasted += bool(was_open) and self.closure.seeded(code)
+                self.closure.add(position, code)
+        self.closure.flood()
+
+    def _admit(self, rows: Ints, answers: Ints) -> None:
+        """Bring answered rows into the pool, unless a sweep has proved one to be elsewhere."""
+        points = self.context.points
+        swept = (
+            np.full(len(rows), UNLABELLED) if self._codes is None else points.get(self._codes, rows)
+        )
+        for at in np.flatnonzero(
+            (swept != UNLABELLED) & (answers != UNLABELLED) & (swept != answers)
+        ):
+            raise Contradiction(int(rows[at]), int(swept[at]))
+        self._outside -= int(np.count_nonzero(swept == UNLABELLED))
+        self.pool.extend(rows, points.take(rows))
+
+    def _can_sample(self) -> bool:
+        return self._codes is None and self._outside > 0 and 1.25 * len(self.pool) <= self._limit
+
+    def _sample(self, size: int) -> None:
+        """Enlarge the pool to about `size` with uniformly random rows."""
+        n, size = self.context.points.n, min(size, self._limit)
+        if n <= min(size + size // 2, self._limit):
+            rows = np.arange(n)
+        else:
+            rows = np.sort(self.rng.choice(n, size - len(self.pool), replace=False, shuffle=False))
+        rows = rows[~np.isin(rows, self.pool.rows)]
+        self._outside, self._wasted = self._outside - len(rows), 0
+        self._bring(rows)
+
+    def _sweep(self) -> None:
+        keep, salt = self._limit // 4, int(self.rng.integers(2**62))
+        codes = self.context.points.put(self._codes, self.pool.rows, self.pool.codes)
+        self._codes, left = self._scan(codes, True, keep, salt)
+        self._outside = left.total - len(left.rows)
+        self._bring(left.rows)
+
+    def _scan(self, codes: Codes, hold_back: bool, keep: int, salt: int) -> tuple[Codes, TopK]:
+        cover = self.closure.cover(self._outside, hold_back)
+        sweep = _Sweep(cover, np.sort(self.pool.rows), keep, salt)
+        codes, (left,) = self.context.points.scan(sweep, codes)
+        return codes, left
+
+    def _bring(self, rows: Ints) -> None:
+        if len(rows):
+            self.pool.extend(rows, self.context.points.take(rows))
+            self.closure.flood()

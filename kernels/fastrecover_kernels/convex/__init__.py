@@ -1,0 +1,1 @@
+"""Kernels for hulls, ellipsoids and boxes."""

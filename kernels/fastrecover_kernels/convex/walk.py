@@ -1,0 +1,220 @@
+"""Hit-and-run in a hull that lies within the unit ball.
+
+A step needs a uniform point of a chord, but not the chord's ends. Draw from the ball's chord, and
+after each miss cut the bracket at the miss: by convexity it keeps all of the hull's chord, so the
+first hit is exactly uniform. Each test is the level LP, warm-started from the test before.
+One chain runs in each lane of a vector, at its own pace.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrecover_kernels.convex.level import (
+    LOWER,
+    MOVED,
+    NEGATIVE,
+    Lanes,
+    Program,
+    Single,
+    pivot,
+    refine,
+)
+from fastrecover_kernels.convex.simplex import Tableau, get, inner, lane_buffer, put
+from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
+from fastrecover_kernels.rows import mix
+from fastrecover_kernels.simd import splat, where_greater
+
+TEAM = 8  # Chains in one item of work: the lanes of a float64 vector.
+_REFRESH = 512  # Pivots after which a basis starts afresh, before its inverse has drifted.
+_PATIENCE = 200  # Misses in one step. Each cuts the bracket, which is far below rounding by then.
+
+
+class Body(NamedTuple):
+    """The point z of the unit ball has the coordinates `center + z @ axes` in `program`."""
+
+    program: Program
+    center: Floats
+    axes: Floats
+    slack: float  # The level up to which a point is inside.
+
+
+class Chains(NamedTuple):
+    """The state of each chain, and the draws so far."""
+
+    positions: Floats  # (chains, rank)
+    streams: Ints  # (chains,) uint64
+    failed: Ints  # (chains,): nonzero once an LP was left undecided, which stops the chain
+    draws: Floats  # (draws, chains, rank)
+
+
+class Steps(NamedTuple):
+    """The step that each lane has under way, along the line z + t line."""
+
+    line: Floats  # (TEAM, rank)
+    origin: Floats  # The same line in the program's coordinates, as origin + t along
+    along: Floats
+    bracket: Floats  # (TEAM, 3): the least t, the greatest, and the one on trial
+    trial: Floats  # (TEAM, R): the point on trial
+    number: Ints  # (TEAM,): of the step
+    misses: Ints
+    pivots: Ints  # In this trial
+    wear: Ints  # Pivots since the basis was fresh
+
+
+@inline_kernel
+def _uniform(streams: Ints, chain: int) -> float:
+    """From -1 to 1."""
+    streams[chain] += np.uint64(0x9E3779B97F4A7C15)
+    return np.int64(mix(streams[chain])) * 2.0**-63
+
+
+@inline_kernel
+def _gaussian(streams: Ints, chain: int, out: Floats) -> None:
+    """Marsaglia's polar method."""
+    for i in range(0, out.size, 2):
+        a = b = square = 0.0
+        while not 0 < square < 1:
+            a, b = _uniform(streams, chain), _uniform(streams, chain)
+            square = a * a + b * b
+        scale = np.sqrt(-2 * np.log(square) / square)
+        out[min(i + 1, out.size - 1)], out[i] = b * scale, a * scale
+
+
+@inline_kernel
+def _aim(body: Body, chains: Chains, chain: int, s: Steps, lane: int) -> None:
+    """Begin a step: draw a direction, and bracket the chord by the unit sphere."""
+    z, line = chains.positions[chain], s.line[lane]
+    origin, along = s.origin[lane], s.along[lane]
+    _gaussian(chains.streams, chain, line)
+    a, b, c = 0.0, 0.0, -1.0
+    for i in range(z.size):
+        a, b, c = a + line[i] * line[i], b + line[i] * z[i], c + z[i] * z[i]
+        origin[i], along[i] = body.center[i], 0.0
+    for i in range(z.size):
+        for j in range(z.size):
+            origin[j] += z[i] * body.axes[i, j]
+            along[j] += line[i] * body.axes[i, j]
+    root = np.sqrt(b * b - a * min(c, 0.0))
+    s.bracket[lane, 0], s.bracket[lane, 1], s.misses[lane] = (-b - root) / a, (root - b) / a, 0
+
+
+@inline_kernel
+def _try(program: Program, chains: Chains, chain: int, s: Steps, t: Tableau, at: Lanes) -> None:
+    """Put a uniform point of the bracket on trial."""
+    lane, order = chain % TEAM, len(t.x)
+    low, high = s.bracket[lane, 0], s.bracket[lane, 1]
+    s.bracket[lane, 2] = low + (high - low) * (_uniform(chains.streams, chain) + 1) / 2
+    for i in range(order - 1):
+        s.trial[lane, i] = s.origin[lane, i] + s.bracket[lane, 2] * s.along[lane, i]
+        at.y[i, lane] = s.trial[lane, i]
+    at.y[order - 1, lane], at.notes[LOWER, lane], s.pivots[lane] = 1, 0, 0
+    if s.wear[lane] >= _REFRESH:
+        s.wear[lane] = 0
+        for k in range(order):
+            t.basis[k, lane] = program.bases[0, k]
+            for i in range(order):
+                t.inverse[k, i, lane] = program.inverses[0, k, i]
+
+
+@inline_kernel
+def _warm_start(t: Tableau, y: Floats, fresh: Floats) -> None:
+    """Solve for y on the basis in hand, in the lanes where `fresh` is positive."""
+    order, zero, one, new = len(t.x), splat(y, 0), splat(y, 1), get(fresh, 0)
+    for i in range(order):
+        x = inner(y, t.inverse, i, order, order)
+        sign = where_greater(zero, x, zero - one, one)
+        put(t.x, i, where_greater(new, zero, x, get(t.x, i)))
+        put(t.signs, i, where_greater(new, zero, sign, get(t.signs, i)))
+    for k in range(order):
+        put(t.w, k, inner(t.signs, t.inverse, k * order, 1, order))
+    put(fresh, 0, zero)
+
+
+@inline_kernel
+def _judge(
+    body: Body, chains: Chains, chain: int, thin: int, s: Steps, t: Tableau, at: Lanes, one: Single
+) -> None:
+    """Act on a finished trial: move there and begin the next step, or cut the bracket."""
+    lane, inside = chain % TEAM, False
+    if not at.notes[LOWER, lane] > 0:
+        for i in range(one.basis.size):
+            one.basis[i], one.weights[i] = int(t.basis[i, lane]), t.x[i, lane]
+        V, inverse = body.program.vertices, t.inverse[:, :, lane]
+        inside = refine(s.trial, lane, V, inverse, body.slack, one) <= body.slack
+        chains.failed[chain] += not inside
+    move, number = s.bracket[lane, 2], s.number[lane]
+    if not inside:
+        s.bracket[lane, int(move >= 0)] = move
+        s.misses[lane] += 1
+        chains.failed[chain] += s.misses[lane] > _PATIENCE
+        return
+    kept = number >= 0 and (number + 1) % thin == 0
+    for i in range(body.center.size):
+        chains.positions[chain, i] += move * s.line[lane, i]
+        if kept:
+            chains.draws[number // thin, chain, i] = chains.positions[chain, i]
+    s.number[lane] += 1
+    _aim(body, chains, chain, s, lane)
+
+
+@ParallelKernel
+def advance(
+    start: int, stop: int, body: Body, chains: Chains, first: int, last: int, thin: int
+) -> None:
+    """Take steps `first` to `last`. Those below 0 are burn-in, and every `thin`-th other is kept.
+
+    An item is a `TEAM` of chains.
+    """
+    program, rank = body.program, body.center.size
+    like, order, width = program.table, rank + 1, program.vertices.shape[1]
+    inverse = lane_buffer(like, order * order).reshape(order, order, TEAM)
+    p = lane_buffer(like, 9 * order).reshape(9, order, TEAM)
+    t = Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6])
+    counts, lines = np.zeros((5, TEAM), np.int64), np.zeros((3, TEAM, rank))
+    at, fresh = Lanes(counts[4], p[7], p[8], lane_buffer(like, 4)), lane_buffer(like, 1)
+    one = Single(np.zeros(order, np.int64), np.zeros(0), np.zeros(order), np.zeros(width + 1))
+    bracket, trial = np.zeros((TEAM, 3)), np.zeros((TEAM, width))
+    s = Steps(
+        lines[0], lines[1], lines[2], bracket, trial, counts[0], counts[1], counts[2], counts[3]
+    )
+    for team in range(start, stop):
+        _walk(body, chains, team * TEAM, (first, last, thin), s, t, at, one, fresh)
+
+
+@inline_kernel
+def _walk(
+    body: Body,
+    chains: Chains,
+    leader: int,
+    schedule: tuple[int, int, int],
+    s: Steps,
+    t: Tableau,
+    at: Lanes,
+    one: Single,
+    fresh: Floats,
+) -> None:
+    first, last, thin = schedule
+    for lane in range(TEAM):
+        s.number[lane], s.wear[lane], fresh[0, lane] = first, _REFRESH, 1
+        _aim(body, chains, leader + lane, s, lane)
+    busy = TEAM
+    while busy:
+        changed = False
+        for lane in range(TEAM):
+            if fresh[0, lane]:
+                _try(body.program, chains, leader + lane, s, t, at)
+                changed = True
+        if changed:
+            _warm_start(t, at.y, fresh)
+        pivot(body.program, 0.0, t, at)
+        busy = 0
+        for lane in range(TEAM):
+            if s.number[lane] < last and not chains.failed[leader + lane]:
+                busy += 1
+                s.pivots[lane] += 1
+                s.wear[lane] += 1
+                going = at.notes[MOVED, lane] > 0 and at.notes[NEGATIVE, lane] > 0
+                if not going or s.pivots[lane] > 100 + 30 * len(t.x):
+                    _judge(body, chains, leader + lane, thin, s, t, at, one)
+                    fresh[0, lane] = 1

@@ -1,0 +1,1 @@
+"""Kernels for guessing labels and ranking rows."""

@@ -1,0 +1,154 @@
+"""The distance between two rows, in float64 whatever their precision, and maps of single rows.
+
+Differences are taken first, so an offset costs no accuracy. Every result depends only on the rows
+that it is about, and on neither their order nor their neighbours in a block.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from fastrecover_kernels.jit import Floats, ParallelKernel, inline_kernel
+from fastrecover_kernels.simd import Vector, larger, largest, total
+
+EUCLIDEAN, CITYBLOCK, CHEBYSHEV, HAMMING, JACCARD = range(5)
+
+_LANES = 8
+# A sum of squares between these has lost nothing to overflow or underflow.
+_LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e300
+
+
+@intrinsic
+def _doubles(_: Any, array: Any, offset: Any) -> Any:
+    """Eight elements from `offset` of a float32 or float64 array, as a float64 vector."""
+    vector = Vector(types.float64)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), _LANES)
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), stored.as_pointer())
+        value = builder.load(address, align=4)
+        return value if stored == vector.ir else builder.fpext(value, vector.ir)
+
+    return vector(array, types.intp), build
+
+
+@inline_kernel
+def _gap(A: Floats, i: int, B: Floats, j: int, column: int) -> float:
+    at = np.uint64(column)  # Unsigned indices spare the test for a negative one.
+    return np.float64(A[np.uint64(i), at]) - np.float64(B[np.uint64(j), at])
+
+
+@inline_kernel
+def _gaps(A: Floats, i: int, B: Floats, j: int, column: int) -> Any:
+    m = A.shape[1]
+    return _doubles(A, i * m + column) - _doubles(B, j * m + column)
+
+
+@inline_kernel
+def _squares(A: Floats, i: int, B: Floats, j: int) -> float:
+    m, done, result = A.shape[1], 0, 0.0
+    if m >= _LANES:
+        gaps = _gaps(A, i, B, j, 0)
+        even, done = gaps * gaps, _LANES
+        odd = even - even
+        while done + 2 * _LANES <= m:  # Two sums, so that neither waits for the other.
+            gaps, more = _gaps(A, i, B, j, done), _gaps(A, i, B, j, done + _LANES)
+            even, odd, done = even + gaps * gaps, odd + more * more, done + 2 * _LANES
+        if done + _LANES <= m:
+            gaps = _gaps(A, i, B, j, done)
+            odd, done = odd + gaps * gaps, done + _LANES
+        result = total(even + odd)
+    for column in range(done, min(m, done + _LANES - 1)):
+        gap = _gap(A, i, B, j, column)
+        result += gap * gap
+    return result
+
+
+@inline_kernel
+def _absolutes(A: Floats, i: int, B: Floats, j: int) -> tuple[float, float]:
+    """The sum and the largest of the absolute differences."""
+    m, done, summed, most = A.shape[1], 0, 0.0, 0.0
+    if m >= _LANES:
+        sums = tops = abs(_gaps(A, i, B, j, 0))
+        done = _LANES
+        while done + _LANES <= m:
+            gaps = abs(_gaps(A, i, B, j, done))
+            sums, tops, done = sums + gaps, larger(tops, gaps), done + _LANES
+        summed, most = total(sums), largest(tops)
+    for column in range(done, min(m, done + _LANES - 1)):
+        gap = abs(_gap(A, i, B, j, column))
+        summed, most = summed + gap, max(most, gap)
+    return summed, most
+
+
+@inline_kernel
+def _mismatch(kind: int, A: Floats, i: int, B: Floats, j: int) -> float:
+    unequal = one = either = 0
+    for column in range(A.shape[1]):
+        a, b = A[i, column], B[j, column]
+        unequal += a != b
+        one += (a != 0) != (b != 0)
+        either += (a != 0) | (b != 0)
+    return unequal / A.shape[1] if kind == HAMMING else one / max(either, 1)
+
+
+@inline_kernel
+def distance(kind: int, A: Floats, i: int, B: Floats, j: int) -> float:
+    """From row i of A to row j of B."""
+    if kind == EUCLIDEAN:
+        square = _squares(A, i, B, j)
+        if _LEAST_SQUARE < square < _MOST_SQUARE:
+            return math.sqrt(square)
+    elif kind >= HAMMING:
+        return _mismatch(kind, A, i, B, j)
+    summed, most = _absolutes(A, i, B, j)
+    if kind == CITYBLOCK:
+        return summed
+    if kind == CHEBYSHEV or most == 0 or most == math.inf:
+        return most
+    square = 0.0
+    for column in range(A.shape[1]):
+        square += (_gap(A, i, B, j, column) / most) ** 2
+    return most * math.sqrt(square)
+
+
+@ParallelKernel
+def fill_distances(
+    start: int, stop: int, kind: int, A: Floats, B: Floats, paired: bool, out: Floats
+) -> None:
+    """out[i, j] is from A[i] to B[j]. If `paired`, its one column is from A[i] to B[i]."""
+    for i in range(start, stop):
+        for j in range(out.shape[1]):
+            out[i, j] = distance(kind, A, i, B, i if paired else j)
+
+
+@ParallelKernel
+def normalise(start: int, stop: int, X: Floats, zero: Floats, out: Floats) -> None:
+    """Scale each row to length 1. `zero` is one row of zeros."""
+    for i in range(start, stop):
+        length, shift = distance(EUCLIDEAN, X, i, zero, 0), 1.0
+        if not 1e-290 < length < 1e290:  # It, or its inverse, may have left the normal range.
+            shift, square = 2.0**600 if length < 1 else 2.0**-600, 0.0
+            for column in range(X.shape[1]):
+                square += (X[i, column] * shift) ** 2
+            length = math.sqrt(square)
+        inverse = 1 / length
+        for column in range(X.shape[1]):
+            out[i, column] = X[i, column] * shift * inverse
+
+
+@ParallelKernel
+def transform(start: int, stop: int, X: Floats, origin: Floats, L: Floats, out: Floats) -> None:
+    """out = (X - origin) @ L. Unlike BLAS, it gives equal rows equal images."""
+    for i in range(start, stop):
+        for axis in range(L.shape[1]):
+            out[i, axis] = 0.0
+        for column in range(L.shape[0]):
+            offset = X[i, column] - origin[column]
+            for axis in range(L.shape[1]):
+                out[i, axis] += offset * L[column, axis]

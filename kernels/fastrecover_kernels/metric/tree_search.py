@@ -1,0 +1,177 @@
+"""The one traversal of a ball tree, best first, behind every kind of search.
+
+A search looks for rows that score below a bound. `NEAREST` scores the distance and `FARTHEST` its
+negative, and both find the least. `FIRST` scores the distance less the row's bonus, and stops at
+any. `LIST` and `TAKE` score the distance and find all; `TAKE` leaves them `GONE`.
+
+In high dimension no bound prunes, and showing that nothing is near costs a distance a row. So a
+search gives up after `patience` distances without a find, and says that it is unfinished.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel
+from fastrecover_kernels.metric.ball_tree import (
+    BONUS,
+    CENTRE,
+    CHILD,
+    EDGE,
+    GONE,
+    HIGH,
+    LOW,
+    RADIUS,
+    TAG,
+    Tree,
+    summarise,
+)
+from fastrecover_kernels.metric.distance import distance
+
+NEAREST, FARTHEST, FIRST, LIST, TAKE = range(5)
+
+_SHRINK = 1 - 1e-11  # Keeps a bound valid despite the rounding of the distances in it.
+
+
+class Queries(NamedTuple):
+    """One entry a query. `scores` holds the bound before a search, and the score found after it.
+
+    `found` is a slot or -1. `LIST` and `TAKE` leave both alone.
+    """
+
+    X: Floats
+    codes: Ints
+    scores: Floats
+    found: Ints
+    unfinished: Bools
+    work: Ints  # Distances computed, about
+
+
+class Listing(NamedTuple):
+    """The (query, slot) `pairs` found by `LIST` or `TAKE`, and their number in `size[0]`.
+
+    It is shared, so those searches run on one thread. It has room for each slot once.
+    """
+
+    pairs: Ints
+    lengths: Floats
+    size: Ints
+
+
+@inline_kernel
+def wanted(tag: int, code: int) -> bool:
+    return (tag != GONE) & (tag != code)
+
+
+@inline_kernel
+def _bound(mode: int, sizes: Floats, node: int, own: float, sibling: float) -> float:
+    """A lower bound on the signed distance to a node's rows, from those to two centres."""
+    radius = sizes[node, RADIUS]
+    if mode == FARTHEST:
+        return -(own + radius / _SHRINK)
+    if radius == 0:  # Exact, so that a crowd of duplicates is passed over as a tie.
+        return own
+    if own == math.inf:
+        return 0.0
+    # d(x, own) - d(x, sibling) changes at most twice as fast as x moves.
+    return max(0.0, own * _SHRINK - radius, (own * _SHRINK - sibling - sizes[node, EDGE]) / 2)
+
+
+@inline_kernel
+def _push(keys: Floats, nodes: Ints, at: int, key: float, node: int) -> None:
+    while at and keys[(at - 1) >> 1] > key:
+        keys[at], nodes[at], at = keys[(at - 1) >> 1], nodes[(at - 1) >> 1], (at - 1) >> 1
+    keys[at], nodes[at] = key, node
+
+
+@inline_kernel
+def _pop(keys: Floats, nodes: Ints, last: int) -> None:
+    """Drop the least entry of a heap that ends at `last`."""
+    at, below = 0, 1
+    while below < last:
+        below += keys[below + 1] < keys[below]
+        if keys[below] >= keys[last]:
+            break
+        keys[at], nodes[at], at, below = keys[below], nodes[below], below, 2 * below + 1
+    keys[at], nodes[at] = keys[last], nodes[last]
+
+
+@inline_kernel
+def _open(tree: Tree, mode: int, node: int, key: float, best: float, code: int) -> bool:
+    bonus = tree.sizes[node, BONUS] if mode == FIRST else 0.0
+    return (key - bonus < best) & wanted(tree.links[node, TAG], code)
+
+
+@inline_kernel
+def _visit(
+    tree: Tree, mode: int, asked: Queries, i: int, node: int, listing: Listing
+) -> tuple[float, float, bool]:
+    """Score a leaf's rows, or the centres of a node's children.
+
+    Returns the last two distances, and whether anything was found.
+    """
+    links, tags, code = tree.links, tree.tags, asked.codes[i]
+    child = links[node, CHILD]
+    low, high = (child, child + 2) if child else (links[node, LOW], links[node, HIGH])
+    before, length, hit = 0.0, 0.0, False
+    for at in range(low, high):
+        slot = np.int64(links[at, CENTRE] if child else at)
+        counts = wanted(tags[slot], code)
+        if not (child or counts):
+            continue
+        before, length = length, distance(tree.kind, asked.X, i, tree.X, slot)
+        bonus = tree.bonus[slot] if mode == FIRST else 0.0
+        score = -length if mode == FARTHEST else length - bonus
+        if not (score < asked.scores[i] and counts):
+            continue
+        if mode < LIST:
+            asked.found[i], asked.scores[i], hit = slot, score, True
+            if mode == FIRST:
+                break
+        elif not child:
+            end, hit = listing.size[0], True
+            listing.pairs[end, 0], listing.pairs[end, 1], listing.lengths[end] = i, slot, length
+            listing.size[0], tags[slot] = end + 1, GONE if mode == TAKE else tags[slot]
+    return before, length, hit
+
+
+@ParallelKernel
+def search(
+    start: int, stop: int, tree: Tree, mode: int, patience: int, asked: Queries, listing: Listing
+) -> None:
+    links, sizes = tree.links, tree.sizes
+    keys, nodes = np.empty(len(links) // 2 + 2), np.empty(len(links) // 2 + 2, np.int32)
+    for i in range(start, stop):
+        code, node, key, waiting, idle = asked.codes[i], 0, -math.inf, 0, 0
+        asked.found[i], asked.unfinished[i], asked.work[i] = -1, False, 0
+        while True:
+            if _open(tree, mode, node, key, asked.scores[i], code):
+                first, second, hit = _visit(tree, mode, asked, i, node, listing)
+                child = int(links[node, CHILD])
+                seen = 2 if child else links[node, HIGH] - links[node, LOW]
+                asked.work[i] += seen
+                if hit and mode == FIRST:
+                    break
+                if hit and mode == TAKE:
+                    summarise(tree, node)
+                idle = 0 if hit and mode == TAKE else idle + seen
+                if child:  # Go on with the likelier child, and let the other wait.
+                    lean = 2 * (first - second) - sizes[child, EDGE] + sizes[child + 1, EDGE]
+                    side = 1 if (lean > 0) != (mode == FARTHEST) else 0
+                    own, sibling = (second, first) if side else (first, second)
+                    node, other = child + side, child + 1 - side
+                    later = max(key, _bound(mode, sizes, other, sibling, own))
+                    key = max(key, _bound(mode, sizes, node, own, sibling))
+                    if _open(tree, mode, other, later, asked.scores[i], code):
+                        # `LIST` visits them all, and latest first suits the cache.
+                        _push(keys, nodes, waiting, -float(idle) if mode == LIST else later, other)
+                        waiting += 1
+                    continue
+            if not waiting or (mode != FIRST and keys[0] >= asked.scores[i]):
+                break
+            if idle > patience:
+                asked.unfinished[i] = True
+                break
+            node, key, waiting = int(nodes[0]), keys[0], waiting - 1
+            _pop(keys, nodes, waiting)
