@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 from fastrecover import datasets, theory
 from fastrecover.assumptions.concepts.boxes import Boxes
 from fastrecover.assumptions.concepts.finite_class import FiniteClass
-from fastrecover.assumptions.hull.margin import CostWarning, HullMargin
+from fastrecover.assumptions.hull.margin import HullMargin
 from fastrecover.assumptions.metric.margin import MetricMargin
+from fastrecover.errors import AssumptionError, AssumptionWarning, CostWarning
 from fastrecover.geometry.highs import SolverError
 from fastrecover.geometry.hull import Certificate, Hull
 from fastrecover.geometry.hull_margin import hull_margin
@@ -22,7 +23,7 @@ from fastrecover.run.pairs import PairRecovery, SameClusterOracle
 from fastrecover.run.paper import cheatrec, concept_rec, mrec
 from fastrecover.run.recover import recover
 from fastrecover.run.recovery import Recovery
-from fastrecover.run.runner import AssumptionError, AssumptionWarning, Violation
+from fastrecover.run.runner import Violation
 from fastrecover.storage.journal import JournalError
 from fastrecover.strategies.strategy import Source
 

@@ -6,7 +6,8 @@ Any subset of a closure is safe. Leaving a row out can cost a question, never a 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypeAlias
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from fastrecover.assumptions.pool import Pool
 from fastrecover.metrics.pseudometrics import Metric
 from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover_kernels.jit import Floats, Ints
+
+_NEW_POINTS = 2**16  # How many points a predictor's covers prepare for.
 
 Cover: TypeAlias = Callable[[Floats, int, Ints], None]
 """`cover(block, start, codes)` fills in the unlabelled codes that it can prove, in a block that
@@ -95,14 +98,41 @@ def nearest_first(point: Floats, X: Floats, codes: Ints, most: int = 4096) -> li
 
 
 class Assumption(ABC):
-    """A frozen statement about the clusters. `gamma` is its margin, if it has one and knows it."""
+    """A frozen statement about the clusters. Strategies know it through this interface alone.
+
+    Attributes
+    ----------
+    gamma
+        Its margin, if it has one and knows it.
+    caveat
+        Set when the closure also relies on something that the user did not state. Its rows are
+        then guessed and audited, not proved, and the result adds this sentence.
+    strict
+        Whether answers that refute it end a run that has no checks. If not, the run goes on as if
+        nothing were assumed.
+    """
 
     gamma: float | None = None
+    strict: ClassVar[bool] = True
+
+    @property
+    def caveat(self) -> str | None:
+        return None
 
     @property
     def stated(self) -> bool:
-        """False when a margin is assumed but its size is left out."""
+        """Whether it has a closure to run: a margin whose size is left out has none."""
         return True
+
+    @property
+    def family(self) -> "MarginAssumption | None":
+        """For a margin, the same kind with its size left out."""
+        return None
+
+    @property
+    def names_labels(self) -> bool:
+        """Whether it tells clusters apart by label, as a same-cluster oracle cannot."""
+        return False
 
     def bind(self, X: Any) -> tuple[Self, Points]:
         """Check this assumption against the data, before the first question.
@@ -110,6 +140,14 @@ class Assumption(ABC):
         Returns it ready for that data, with the points that its closure reads.
         """
         return self, as_points(X)
+
+    def features(self, points: Points, rng: np.random.Generator) -> Points:
+        """Coordinates that a model can learn from, for the points that `bind` returned."""
+        return points
+
+    def check_new_points(self, points: Points) -> None:
+        """Raise `ValueError` if it can say nothing of these points, which were not in X."""
+        return
 
     def metric_of(self, label: Hashable) -> Metric | None:
         """The distance in which this cluster is assumed to stand apart, if there is a set one."""
@@ -119,13 +157,56 @@ class Assumption(ABC):
     def closure(self, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator) -> Closure:
         """A new closure. `classes` maps codes to labels, and grows as answers arrive."""
 
+    def predictor(self, closure: Closure, classes: Sequence[Hashable]) -> Callable[[Floats], Ints]:
+        """A function that gives the codes of a block of new points, and pickles.
+
+        A code must be right if the assumption still holds once that point is added to X. By
+        default, it is that of the one cluster whose closure holds the point.
+        """
+        # A joint cover stops at the first cluster that reaches a point, so each has its own.
+        covers = [self._cover_alone(closure.pool, *cluster) for cluster in enumerate(classes)]
+        return partial(_only_cover, covers)
+
+    def _cover_alone(self, whole: Pool, code: int, label: Hashable) -> Cover:
+        members = np.flatnonzero(whole.codes == code)
+        pool = Pool(whole.X.shape[1], whole.X.dtype)
+        closure = self.closure(pool, [label], np.random.default_rng(0))
+        pool.extend(whole.rows[members], whole.X[members])
+        # The answers flood most members again. The rest are proved, so they count as answers.
+        for seeds in (whole.asked[members], True):
+            for position in np.flatnonzero(seeds & (pool.codes == UNLABELLED)).tolist():
+                pool.answer(position, 0)
+                closure.add(position, 0)
+            closure.flood()
+        return closure.cover(_NEW_POINTS, False)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+def _only_cover(covers: Sequence[Cover], block: Floats) -> Ints:
+    codes, reached = np.full(len(block), UNLABELLED, np.int32), np.zeros(len(block), np.int32)
+    for code, cover in enumerate(covers):
+        found = np.full(len(block), UNLABELLED, np.int32)
+        cover(block, 0, found)
+        codes[found != UNLABELLED] = code
+        reached += found != UNLABELLED
+    codes[reached > 1] = UNLABELLED
+    return codes
+
 
 class MarginAssumption(Assumption):
     """A family of assumptions, one for each gamma."""
 
+    strict = False
+
     @property
     def stated(self) -> bool:
         return self.gamma is not None
+
+    @property
+    def family(self) -> Self:
+        return self.at(None)
 
     @abstractmethod
     def at(self, gamma: float | None) -> Self:

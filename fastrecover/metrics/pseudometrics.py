@@ -27,6 +27,9 @@ class Metric(ABC):
         """Check that it suits these points, and return it ready for them."""
         return self
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # It never changes, and may hold a user's function or a whole matrix.
+
     def embed(self, X: Floats) -> Floats:
         """The images of rows: `plain` ranks pairs of images as this metric ranks pairs of rows."""
         return frozen(X)

@@ -20,7 +20,7 @@ _FAN_IN = 8
 
 
 class DaskPoints(Points):
-    """Codes are a Dask array with the same row chunks. Only top-k lists and taken rows come back."""
+    """Codes are a Dask array with the same row chunks. Only top rows and taken rows come back."""
 
     def __init__(self, array: Any, name: str = "X") -> None:
         check_dtype(array.dtype, name)

@@ -7,20 +7,13 @@ from typing import TypeVar
 
 from fastrecover.assumptions.closure import Assumption, MarginAssumption
 from fastrecover.assumptions.pool import Contradiction
+from fastrecover.errors import AssumptionError, AssumptionWarning
 from fastrecover.points import UNLABELLED
 from fastrecover.strategies.answers import Answers
 from fastrecover.strategies.strategy import RunContext, Strategy
 
 T = TypeVar("T")
 Plan = Callable[[RunContext, Assumption], Strategy]
-
-
-class AssumptionWarning(UserWarning):
-    """An answer refuted the stated assumption, and the run went on without it."""
-
-
-class AssumptionError(ValueError):
-    """The answers fit no concept of a class that the run was told to trust."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +82,7 @@ class StrategyRunner:
                 self.violations and context.checks != 0
             ):  # The checks had the other half of the risk.
                 context = replace(context, confidence=(1 + context.confidence) / 2)
-            return Unknown(
-                context, assume.at(None) if isinstance(assume, MarginAssumption) else None
-            )
+            return Unknown(context, assume.family if assume else None)
         strategy = self._plan(context, assume)
         if context.checks == 0:
             return strategy
@@ -106,9 +97,11 @@ class StrategyRunner:
             for code in (answers.code_of.get(contradiction.row, UNLABELLED), contradiction.inferred)
         )
         violation = Violation(contradiction.row, label, inferred)
-        if isinstance(assume, MarginAssumption):
-            violation = replace(violation, max_gamma=self._largest_margin(assume))
-        elif self.context.checks == 0:
+        assert assume is not None
+        if family := assume.family:
+            largest = min(self._largest_margin(family), assume.gamma or 0.0)
+            violation = replace(violation, max_gamma=largest)
+        if assume.strict and self.context.checks == 0:
             raise AssumptionError(f"no concept of {assume!r} fits the answers: {violation}")
         self.violations.append(violation)
         if not self._warned:
@@ -122,7 +115,4 @@ class StrategyRunner:
 
     def _largest_margin(self, assume: MarginAssumption) -> float:
         rows, codes = self.context.answers.labelled()
-        measured = assume.measure(
-            self.context.points.take(rows), codes, self.context.answers.classes
-        )
-        return measured if assume.gamma is None else min(measured, assume.gamma)
+        return assume.measure(self.context.points.take(rows), codes, self.context.answers.classes)

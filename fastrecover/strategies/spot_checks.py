@@ -8,10 +8,10 @@ import numpy as np
 
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.pool import Contradiction
+from fastrecover.learning.outliers import find_outliers
 from fastrecover.points import UNLABELLED
 from fastrecover.strategies.guess_and_audit.audit import draw_unanswered
 from fastrecover.strategies.strategy import Outcome, RunContext, Strategy
-from fastrecover.strategies.suspects import suspects
 
 _RANDOM_SHARE = 3  # One check in so many is uniformly random. They catch the large mistakes.
 
@@ -71,7 +71,17 @@ class SpotChecks(Strategy):
         if unanswered and context.answers.classes:
             drawn = unanswered if unanswered <= allowed else max(1, allowed // _RANDOM_SHARE)
             self._random = draw_unanswered(points.n, answered, drawn, rng).tolist()
-            aimed = suspects(context, self._assume, claim.codes, rng) if drawn < unanswered else []
+            aimed = (
+                find_outliers(
+                    points,
+                    claim.codes,
+                    answered,
+                    [*map(self._assume.metric_of, context.answers.classes)],
+                    rng,
+                )
+                if drawn < unanswered
+                else []
+            )
             self._random += self._top_up(aimed, allowed, rng)
             rows = np.array([*dict.fromkeys([*self._random, *aimed])][:allowed])
             codes = points.get(claim.codes, rows)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fastrecover as fr
 from fastrecover.assumptions.concepts import partitions
-from fastrecover.run.runner import AssumptionError, AssumptionWarning
+from fastrecover.errors import AssumptionError, AssumptionWarning
 
 
 def trusting(X, y, assume, **options):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastrecover as fr
-from fastrecover.run.runner import AssumptionWarning
+from fastrecover.errors import AssumptionWarning
 
 GAMMA = 0.5
 

@@ -98,6 +98,9 @@ class FiniteClass(Assumption):
     def closure(self, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator) -> Closure:
         return _FiniteClosure(pool, rng, self)
 
+    def check_new_points(self, points: Points) -> None:
+        raise ValueError(f"{self!r} speaks only of the rows of X, and not of new points")
+
     def one_sided(self) -> Self:
         """The same class with the paper's closure, which reads a cluster's own answers alone."""
         other = copy.copy(self)

@@ -10,6 +10,7 @@ import numpy as np
 from fastrecover.assumptions.closure import Closure, MarginAssumption
 from fastrecover.assumptions.hull.closure import HullClosure
 from fastrecover.assumptions.pool import Pool
+from fastrecover.errors import CostWarning
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.points import Points, as_points
 from fastrecover.validation import as_number
@@ -17,10 +18,6 @@ from fastrecover_kernels.jit import Floats, Ints
 
 _WIDE = 16  # Below this many columns, a cluster's first m + 1 questions are no burden.
 _ROWS_A_COLUMN = 50  # With fewer, ten clusters already need a good share of the rows.
-
-
-class CostWarning(UserWarning):
-    """The run is bound to ask about a large share of the rows."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from fastrecover.points import ArrayPoints, Points
 from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats, Ints
 
+_LANDMARKS = 64  # Distances to so many rows keep the neighbourhoods that a model learns from.
+
 
 class MetricMargin(MarginAssumption):
     """Every cluster is more than `gamma` times its own diameter away from all other rows.
@@ -62,6 +64,23 @@ class MetricMargin(MarginAssumption):
         other = copy.copy(self)
         other.gamma = None if gamma is None else as_number(gamma, "gamma")
         return other
+
+    @property
+    def names_labels(self) -> bool:
+        return self.metrics.by_label
+
+    def features(self, points: Points, rng: np.random.Generator) -> Points:
+        """For a matrix of distances, each row's distances to a few random rows."""
+        if not self.metrics.precomputed:
+            return points
+        landmarks = points.take(rng.choice(points.n, min(points.n, _LANDMARKS), replace=False))
+        everything = points.take(np.arange(points.n))
+        return ArrayPoints(self.metrics.distinct[0].between(landmarks, everything).T)
+
+    def check_new_points(self, points: Points) -> None:
+        if self.metrics.precomputed:
+            raise ValueError(f"{self!r} speaks only of the rows of X, and not of new points")
+        self.metrics.bind(points)  # Refuses a row that has no distance.
 
     def metric_of(self, label: Hashable) -> Metric:
         return self.metrics.of(label)

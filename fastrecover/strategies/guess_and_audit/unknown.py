@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrecover.assumptions.closure import MarginAssumption, nearest_first
 from fastrecover.assumptions.metric.margin import MetricMargin
+from fastrecover.learning.outliers import find_outliers
 from fastrecover.points import UNLABELLED, Codes
 from fastrecover.strategies.answers import Answers
 from fastrecover.strategies.guess_and_audit.audit import (
@@ -27,7 +28,6 @@ from fastrecover.strategies.guess_and_audit.learner import Learner
 from fastrecover.strategies.guess_and_audit.stage import Listed, Stage
 from fastrecover.strategies.guess_and_audit.sweeps import Sift, Sweep
 from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy
-from fastrecover.strategies.suspects import suspects
 from fastrecover_kernels.jit import Ints
 
 _SWEEPS = 3  # For one guess, unless new classes keep turning up.
@@ -213,7 +213,13 @@ class Unknown(Strategy):
                 replace(self.context, answers=self._heard),
                 self.family or MetricMargin(),
             )
-            self._probed = suspects(context, family, self._codes, self._rng(7))[:_PROBES]
+            self._probed = find_outliers(
+                context.points,
+                self._codes,
+                self._heard.since(0)[0],
+                [*map(family.metric_of, self._heard.classes)],
+                self._rng(7),
+            )[:_PROBES]
             self._stage, self._then = Listed(self._heard, self._probed), self._take_probes
         elif (early and not learner.settled) or (learner.clean and ladder.surprised()):
             self._learn()

@@ -11,13 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.assumptions.closure import Assumption
 from fastrecover.geometry.frame import Frame
+from fastrecover.learning.ledges import ledges
 from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric, TreeMetric
-from fastrecover.points import Codes, TopK
+from fastrecover.points import Codes, Points, TopK
 from fastrecover.points.groups import rows_by_code
-from fastrecover.strategies.ledges import ledges
-from fastrecover.strategies.strategy import RunContext
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.learning.spanning import join_order
 
@@ -133,19 +131,27 @@ class _Survey:
         ]
 
 
-def suspects(
-    context: RunContext, assume: Assumption, codes: Codes, rng: np.random.Generator
+def find_outliers(
+    points: Points,
+    codes: Codes,
+    answered: Ints,
+    metrics: Sequence[Metric | None],
+    rng: np.random.Generator,
 ) -> list[int]:
-    """Rows from the most suspect down, each kind of suspect in turn. It costs a scan."""
-    points, classes = context.points, context.answers.classes
-    answered, answer_codes = context.answers.labelled()
+    """Rows with no answer, from the likeliest to belong to an unseen cluster down. It costs a scan.
+
+    `codes` labels the rows, `answered` are those that have an answer, and `metrics` has each
+    cluster's own distance, or None where no distance is assumed.
+    """
+    classes, asked = metrics, set(answered.tolist())
+    answer_codes = points.get(codes, answered)
     size = points.n if points.n <= _WHOLE else min(_MARKS * len(classes), _WHOLE)
     sample = rng.choice(points.n, min(size, 1 + _SAMPLE_VALUES // points.m), replace=False)
     sample = np.concatenate([sample, np.setdiff1d(answered, sample)])
     X, members = points.take(sample), rows_by_code(points.get(codes, sample), len(classes))
     weight = points.n / len(sample)
     portraits = [
-        _Portrait(sample[at], X[at], assume.metric_of(label), weight)
+        _Portrait(sample[at], X[at], label, weight)
         for at, label in zip(members, classes, strict=True)
     ]
     lists = points.scan(_Survey(portraits), codes)[1]
@@ -170,7 +176,7 @@ def suspects(
         tops, scores = ledges(np.vstack([X[at], extra[new]]), len(at), weight, sides, rng)
         stepped.append((np.append(sample[at], rows[new])[tops], scores))
     queues = [
-        [row for row in dict.fromkeys(_best_first(scored)) if row not in context.answers]
+        [row for row in dict.fromkeys(_best_first(scored)) if row not in asked]
         for scored in (zip(groups, isolated, strict=True), remote, huddled, stepped)
     ]
     in_turn = (row for pair in zip_longest(*queues) for row in pair if row is not None)
