@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover import parallel
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.jit import Floats
 from fastrecover_kernels.rows import RUN, flag_nonfinite
 
 MAX_COLUMNS = 1_000_000
@@ -47,6 +47,15 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         raise ValueError(f"{name} must be 2-D, one row a point, but has shape {shape}{hint}")
     if not 0 < shape[1] <= MAX_COLUMNS:
         raise ValueError(f"{name} must have 1 to {MAX_COLUMNS:,} columns, but has {shape[1]:,}")
+
+
+def check_columns(names: Sequence[Any] | None, before: Sequence[Any] | None, name: str) -> None:
+    """Refuse a frame whose columns are not those of the frame that came before it."""
+    if names is not None and before is not None and list(names) != list(before):
+        raise ValueError(
+            f"{name} must have the columns of the run's frame in the same order, "
+            f"{list(before)!r:.200}, but has {list(names)!r:.200}"
+        )
 
 
 def check_dtype(dtype: np.dtype[Any], name: str) -> None:
@@ -162,25 +171,3 @@ def as_label(value: Any, name: str, row: int) -> Hashable:
     if not (isinstance(same, bool | np.bool_) and same):
         raise ValueError(f'{name} for row {row} is {value!r}: "don\'t know" is written None')
     return value
-
-
-def encode_labels(labels: Any, n: int, name: str = "labels") -> tuple[Ints, list[Hashable]]:
-    """Codes from 0 for a full labelling of n rows, and the label that each code stands for."""
-    values = np.asarray(labels) if hasattr(labels, "__array__") else np.fromiter(labels, object)
-    if values.shape != (n,):
-        raise ValueError(f"{name} must have one label for each of {n} rows, not {values.shape}")
-    if values.dtype.kind in "biuUS" or (values.dtype.kind == "f" and not np.isnan(values).any()):
-        classes, codes = np.unique(values), np.empty(n, np.int32)
-        for start in range(0, n, 2**20):  # In pieces, to keep the temporaries small.
-            codes[start : start + 2**20] = np.searchsorted(classes, values[start : start + 2**20])
-        return codes, classes.tolist()
-    index: dict[Hashable, int] = {}
-    codes = np.empty(n, np.int32)
-    for row, value in enumerate(values):
-        label = (
-            None if isinstance(value, float) and math.isnan(value) else as_label(value, name, row)
-        )
-        if label is None:
-            raise ValueError(f"{name} has no label in row {row}")
-        codes[row] = index.setdefault(label, len(index))
-    return codes, list(index)

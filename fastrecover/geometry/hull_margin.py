@@ -11,8 +11,9 @@ from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import ArrayPoints
 from fastrecover.points.groups import rows_by_code
+from fastrecover.points.labels import encode_labels
 from fastrecover.tolerances import LEVEL_GAP, MEASURING
-from fastrecover.validation import as_n_jobs, encode_labels
+from fastrecover.validation import as_n_jobs
 from fastrecover_kernels.jit import Floats, Ints
 
 _CHUNK_VALUES = 2**20

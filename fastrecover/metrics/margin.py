@@ -10,7 +10,7 @@ from fastrecover.metrics.farthest_pair import farthest_pair
 from fastrecover.metrics.forms import Metrics
 from fastrecover.points import Points
 from fastrecover.points.groups import rows_by_code
-from fastrecover.validation import encode_labels
+from fastrecover.points.labels import encode_labels
 from fastrecover_kernels.jit import Ints
 
 

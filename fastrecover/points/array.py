@@ -21,6 +21,10 @@ class ArrayPoints(Points):
         self.n, self.m = self.table.shape
         self.dtype = float_type(self.table.dtype)
         self._finite = False
+        if hasattr(type(value), "columns"):
+            self.columns = tuple(getattr(value, "column_names", value.columns))
+        if hasattr(type(value), "iloc"):
+            self.index = value.index
 
     def blocks(self) -> Iterator[tuple[int, Floats]]:
         """Each block's first row and its values. The first full pass also validates them."""

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from fastrecover.validation import check_columns
 from fastrecover_kernels.jit import Floats, Ints
 
 UNLABELLED = -1
@@ -56,12 +57,33 @@ def merge(earlier: Sequence[TopK], later: Sequence[TopK]) -> Sequence[TopK]:
 
 
 class Points(ABC):
-    """n rows of m values, read as `dtype` (float32 or float64). `passes` counts the scans."""
+    """n rows of m values, read as `dtype` (float32 or float64). `passes` counts the scans.
+
+    A frame leaves the names of its `columns`, and its pandas `index`. The `incomplete` rows, in
+    ascending order, have a missing cell, and each is read as a copy of one complete row.
+    """
 
     n: int
     m: int
     dtype: np.dtype[Any]
     passes: int = 0
+    columns: tuple[Any, ...] | None = None
+    index: Any = None
+    incomplete: Ints = np.empty(0, np.int64)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """The data is never changed, so a copy of a run shares it."""
+        return self
+
+    def like(self, value: Any, name: str = "X") -> "Points":
+        """New points, read as these were. Other columns are refused."""
+        from fastrecover.points import as_points
+
+        points = as_points(value, name)
+        check_columns(points.columns, self.columns, name)
+        if points.m != self.m:
+            raise ValueError(f"{name} has {points.m} columns, but the run's points had {self.m}")
+        return points
 
     @abstractmethod
     def take(self, rows: Ints) -> Floats:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.validation import as_matrix, as_number, encode_labels
+from fastrecover.points.labels import encode_labels
+from fastrecover.validation import as_matrix, as_number
 from fastrecover_kernels.jit import Floats
 
 _DISTANCES = 2**20  # Held at once.
