@@ -29,7 +29,7 @@ _METERS: list[tuple[Any, str, Callable[..., Any]]] = [
     (
         level.bound_levels,
         "pivots",
-        lambda a, b, *args: args[-1].pivots[a * level.BUNCH : b * level.BUNCH].sum(),
+        lambda a, b, *args: args[-1].pivots[a * level.BATCH : b * level.BATCH].sum(),
     ),
     (tree_search.search, "distances", lambda a, b, *args: args[-2].work[a:b].sum()),
     (distance.fill_distances, "distances", lambda a, b, *args: args[-1][a:b].size),

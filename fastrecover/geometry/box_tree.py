@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from fastrecover_kernels.convex.frame import WIDTH
 from fastrecover_kernels.convex.region_assignment import BoxTree
 from fastrecover_kernels.jit import Floats, Ints
-from fastrecover_kernels.simd import aligned_zeros
+from fastrecover_kernels.simd import WIDTH, aligned_zeros
 
 
 def box_tree(low: Floats, high: Floats) -> BoxTree:

@@ -55,9 +55,8 @@ class Frame:
         self.points = V = np.array(points, np.float64, order="C")
         count, m = V.shape
         noise = flatness.input_ulps * precision + flatness.arithmetic_ulps * EPSILON
-        scale, gain = measure_columns(
-            V, noise, LEAST_NOISE, flatness.most_noise[self.dtype.itemsize]
-        )
+        most = flatness.most_noise[self.dtype.itemsize]
+        scale, gain, self._spread, _ = measure_columns(V, noise, LEAST_NOISE, most, 0.0)
         flat = max(1.0, float(np.count_nonzero(scale)))
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
@@ -83,8 +82,8 @@ class Frame:
         return Y, norms
 
     def offsets(self, X: Floats) -> Floats:
-        """X about the frame's origin, with each column in units of its spread."""
-        return (X - self.charts.origin) * self.charts.scale
+        """X about the frame's origin, in the units of the chart's `scale`."""
+        return X * self.charts.scale - self.charts.origin * self.charts.scale
 
     def normals(self, directions: Floats) -> Floats:
         """For each direction w, the vector n with n @ offsets = w @ coordinates + a constant."""
@@ -93,11 +92,11 @@ class Frame:
     def normal_toward(self, point: Floats) -> Floats:
         """A normal of the affine hull, in the data's own units, on the side of a point off it."""
         origin, scale, m = self.charts.origin[0], self.charts.scale[0], len(point)
-        off_constant = np.sign(point - origin) * (scale == 0)
+        off_constant = (1.0 * (point > origin) - (point < origin)) * (scale == 0)
         if off_constant.any():
             return off_constant
         span, gain = self.charts.span[0, :, :m], self.charts.gain[0, :m]
-        away = (point - origin) * scale * gain
+        away = self.offsets(point)[0] * gain
         for _ in range(2):
             away -= span.T @ (span @ away)
         away *= gain
@@ -115,7 +114,7 @@ class Frame:
     @cached_property
     def rounding(self) -> float:
         """How far arithmetic can move the coordinates of a point within the set's spread."""
-        sizes = np.abs(self.charts.axes[0]).sum(axis=0) + np.abs(self.charts.shift[0])
+        sizes = self._spread @ np.abs(self.charts.axes[0]) + np.abs(self.charts.shift[0])
         return (self.points.shape[1] + 3) * EPSILON * float(sizes @ sizes) ** 0.5
 
     @cached_property

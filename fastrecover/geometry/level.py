@@ -8,7 +8,7 @@ from fastrecover import parallel
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.highs import EqualityProgram, SolverError
 from fastrecover.tolerances import LEVEL_GAP
-from fastrecover_kernels.convex.level import BUNCH, Bounds, Program, bound_levels
+from fastrecover_kernels.convex.level import BATCH, Bounds, Program, bound_levels
 from fastrecover_kernels.convex.simplex import UNROLL
 from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.simd import aligned_zeros, padded
@@ -121,7 +121,7 @@ class Levels:
         bounds = self._blank(len(Y), certify, inverses)
         cost = like.shape[1] * (20 + (program.table.nbytes + 4 * like[0].nbytes) / 400)
         arguments = Y, program, float(accept), float(reject), bounds
-        parallel.run(bound_levels, -(-len(Y) // BUNCH), BUNCH * cost, *arguments)
+        parallel.run(bound_levels, -(-len(Y) // BATCH), BATCH * cost, *arguments)
         return bounds
 
     def _by_highs(self, Y: Floats, certify: bool) -> Bounds:

@@ -10,8 +10,9 @@ from fastrecover.geometry.level import in_groups
 from fastrecover.points import as_points
 from fastrecover.tolerances import EPSILON, ROOM
 from fastrecover.validation import as_matrix, as_number
-from fastrecover_kernels.convex.mvee import GROUP, reweigh
+from fastrecover_kernels.convex.mvee import reweigh
 from fastrecover_kernels.jit import Bools, Floats
+from fastrecover_kernels.simd import WIDTH
 
 _ROUNDS = 200
 _STEPS = 20_000  # In one round, after which the forms are computed afresh.
@@ -124,8 +125,8 @@ def enclose(frame: Frame, tol: float) -> Rounding:
             break
         farthest = np.argpartition(-forms, min(newcomers, len(Y) - 1))[:newcomers]
         active = np.union1d(support, farthest)
-        table = in_groups(np.insert(Z[active], rank, 1.0, axis=1), GROUP, np.float64)
-        p, q = np.zeros(len(table) * GROUP), (table**2).sum(axis=1).ravel()
+        table = in_groups(np.insert(Z[active], rank, 1.0, axis=1), WIDTH, np.float64)
+        p, q = np.zeros(len(table) * WIDTH), (table**2).sum(axis=1).ravel()
         p[: len(active)] = weights[active]
         steps = min(_STEPS, 1 + _WORK // table.size)
         reweigh(table, p, q, rank * max(0.8 * tol, gap / 16), steps)

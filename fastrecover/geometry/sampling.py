@@ -14,16 +14,17 @@ from fastrecover.geometry.level import Levels
 from fastrecover.geometry.mvee import Rounding, enclose
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover.validation import as_count, as_rng
-from fastrecover_kernels.convex.walk import TEAM, Body, Chains, advance
+from fastrecover_kernels.convex.walk import Body, Chains, advance
 from fastrecover_kernels.jit import Floats
+from fastrecover_kernels.simd import WIDTH
 
 if TYPE_CHECKING:
     from fastrecover.geometry.hull import Hull
 
 _ROUNDING_GAP = 0.01
 _BURN_IN = 2  # Times the default thinning.
-_MOST_TEAMS = 32
-_SLICE = 50_000_000  # Nanoseconds of one team between returns to Python, where Ctrl-C is heard.
+_MOST_GROUPS = 32
+_SLICE = 50_000_000  # Nanoseconds of one group between returns to Python, where Ctrl-C is heard.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +83,8 @@ def hit_and_run(hull: "Hull", n: int, thin: int | None = None, seed: Any = None)
     thin = mixing_time if thin is None else as_count(thin, "thin", 1)
     burn_in = _BURN_IN * mixing_time
     # More chains suit more threads, but each pays for a burn-in of its own.
-    teams = min(n * thin // (8 * TEAM * burn_in), n // (64 * TEAM), _MOST_TEAMS)
-    count = TEAM << max(0, teams.bit_length() - 1)
+    groups = min(n * thin // (8 * WIDTH * burn_in), n // (64 * WIDTH), _MOST_GROUPS)
+    count = WIDTH << max(0, groups.bit_length() - 1)
     draws = np.zeros((-(-n // count), count, frame.rank))
     ball = enclose(frame, _ROUNDING_GAP)
     axes = np.linalg.inv(ball.factor)
@@ -115,7 +116,9 @@ def _by_kernel(
     size = 1 + int(_SLICE / cost)
     for first in range(-burn_in, length * thin, size):
         last = min(first + size, length * thin)
-        parallel.run(advance, count // TEAM, cost * (last - first), body, chains, first, last, thin)
+        parallel.run(
+            advance, count // WIDTH, cost * (last - first), body, chains, first, last, thin
+        )
         if chains.failed.any():
             return False
     return True

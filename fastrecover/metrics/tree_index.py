@@ -18,7 +18,7 @@ from fastrecover_kernels.metric.tree_search import (
     FIRST,
     LIST,
     NEAREST,
-    TAKE,
+    REMOVE,
     Listing,
     Queries,
     search,
@@ -120,10 +120,10 @@ class TreeIndex(Index):
 
     def set_reach(self, reach: Floats) -> None:
         self.reach = reach
-        self.tree.bonus[self.slots] = self.metric.sure_radius(reach)
+        self.tree.reach[self.slots] = self.metric.sure_radius(reach)
         ball_tree.refresh(self.tree, np.arange(len(reach), dtype=np.int32))
         self._grid: tuple[float, Ints] | None = None
-        side = float(np.sort(self.tree.bonus)[len(reach) // 4])
+        side = float(np.sort(self.tree.reach)[len(reach) // 4])
         if self.tree.X.shape[1] <= GRID_COLUMNS and side > 1e-300:
             self._grid = 1.25 / side, np.zeros(2 << len(reach).bit_length(), np.int32)
             fill_grid(self.tree, *self._grid)
@@ -162,7 +162,7 @@ class TreeIndex(Index):
         listing, low = self._listing, 0
         listing.size[0] = 0
         # A few queries are given longer: a flood may hang on their finding one row.
-        patience = self._patience + 1024 // len(Q) if mode == TAKE else _ENDLESS
+        patience = self._patience + 1024 // len(Q) if mode == REMOVE else _ENDLESS
         while low < len(Q):
             had, high = listing.size[0], min(low + max(24, low // 2), len(Q))
             search.block(low, high, self.tree, mode, patience, asked, listing)
@@ -180,7 +180,7 @@ class TreeIndex(Index):
 
     def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
         tags = None if self.X is None else self.tree.tags.copy()
-        queries, (positions, _) = self._list(Q, TAKE, code, self.metric.sure_radius(reach))
+        queries, (positions, _) = self._list(Q, REMOVE, code, self.metric.sure_radius(reach))
         if self.X is None or tags is None or not len(positions):
             return positions
         sure = self.metric.at_most(Q[queries], self.X[positions]) <= reach

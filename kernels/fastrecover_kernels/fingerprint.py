@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastrecover_kernels.jit import Floats, kernel
-from fastrecover_kernels.rows import mix
+from fastrecover_kernels.rows import GOLDEN, mix
 
 
 @kernel
@@ -15,5 +15,5 @@ def hash_values(values: Floats, first: int) -> np.uint64:
     total = np.uint64(0)
     for i in range(values.size):
         bits = np.float64(values[i] + 0.0).view(np.uint64)  # Adding 0 makes -0.0 equal 0.0.
-        total += mix(bits ^ (np.uint64(first + i + 1) * np.uint64(0x9E3779B97F4A7C15)))
+        total += mix(bits ^ (np.uint64(first + i + 1) * GOLDEN))
     return total

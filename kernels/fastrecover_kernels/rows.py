@@ -1,11 +1,12 @@
-"""Plain passes over rows: finding a bad value, and hashing."""
+"""Plain passes over rows: finding a value that is not finite, and hashing with SplitMix64."""
 
 import numpy as np
 
 from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel, kernel
 from fastrecover_kernels.simd import lanes, load, splat, total
 
-RUN = 4096
+RUN = 4096  # Values that share one flag, so that the flags take no memory to speak of.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: SplitMix64's increment.
 
 
 @ParallelKernel
@@ -38,7 +39,7 @@ def hashed_uniform(rows: Ints, salt: int) -> Floats:
     out = np.empty(rows.size)
     base = mix(np.uint64(salt))
     for i in range(rows.size):
-        word = mix(base + np.uint64(rows[i]) * np.uint64(0x9E3779B97F4A7C15))
+        word = mix(base + np.uint64(rows[i]) * GOLDEN)
         out[i] = (word >> np.uint64(11)) * 2.0**-53
     return out
 
@@ -51,6 +52,6 @@ def fingerprints(X: Floats) -> Ints:
         word = np.uint64(0)
         for j in range(X.shape[1]):
             bits = np.float64(X[i, j] + 0.0).view(np.uint64)
-            word = mix(word + bits + np.uint64(0x9E3779B97F4A7C15))
+            word = mix(word + bits + GOLDEN)
         out[i] = word
     return out

@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 
 from fastrecover_kernels.jit import Floats
+from fastrecover_kernels.numba_internals import array_data, hints
 
-BYTES = 64
+BYTES = 64  # A cache line, and the widest register of any processor.
+WIDTH = 8  # The lanes of a float64 vector.
 _I32 = ir.IntType(32)
+_INLINE = hints(callable_from_python=False)
 
 
 def padded(count: int, dtype: DTypeLike) -> int:
@@ -39,13 +41,17 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
     return raw[skip : skip + size].view(dtype).reshape(shape)
 
 
+def _scalar_type(dtype: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+    return ir.IntType(dtype.bitwidth)
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.width = BYTES * 8 // dtype.bitwidth
-        self.ir = ir.VectorType(
-            ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.width
-        )
+        self.ir = ir.VectorType(_scalar_type(dtype), self.width)
         super().__init__(f"Vector({dtype})")
 
 
@@ -56,14 +62,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, array: Any, args: Any, vector: Any) -> Any:
-    data = context.make_array(array)(context, builder, args[0]).data
+    data = array_data(context, builder, array, args[0])
     return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
 
 
 def _call(builder: Any, name: str, vector: Vector, args: Any) -> Any:
     kind = ir.FunctionType(vector.ir, [vector.ir] * len(args))
     name = f"llvm.{name}.v{vector.width}f{vector.dtype.bitwidth}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), args)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -82,7 +88,7 @@ def _sum(builder: Any, a: Any, b: Any) -> Any:
 def lanes(_: Any, like: Any) -> Any:
     """How many elements of the array `like` fill a vector, as a compile-time constant."""
     width = Vector(like.dtype).width
-    return types.intp(like), lambda context, *_: context.get_constant(types.intp, width)
+    return types.intp(like), lambda *_: _scalar_type(types.intp)(width)
 
 
 @intrinsic
@@ -92,6 +98,19 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, array, args, vector.ir), align=4)
+
+    return vector(array, types.intp), build
+
+
+@intrinsic
+def load_doubles(_: Any, array: Any, offset: Any) -> Any:
+    """Eight elements from `offset` of a float32 or float64 array, as a float64 vector."""
+    vector = Vector(types.float64)
+    stored = ir.VectorType(_scalar_type(array.dtype), vector.width)
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, array, args, stored), align=4)
+        return value if stored == vector.ir else builder.fpext(value, vector.ir)
 
     return vector(array, types.intp), build
 
@@ -111,7 +130,7 @@ def load_scalar(_: Any, array: Any, offset: Any) -> Any:
     """The one element at `offset`. See `store_scalar`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(context, builder, array, args, context.get_data_type(array.dtype))
+        address = _address(context, builder, array, args, _scalar_type(array.dtype))
         return builder.load_atomic(address, "unordered", array.dtype.bitwidth // 8)
 
     return array.dtype(array, types.intp), build
@@ -136,8 +155,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = _address(context, builder, array, args, ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(call, [address, _I32(0), _I32(3), _I32(1)])
+        call = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(call, [address, _I32(0), _I32(3), _I32(1)])  # Read, keep close, data.
 
     return types.void(array, types.intp), build
 
@@ -220,7 +239,7 @@ total, largest, smallest = _across(_sum), _across(_larger), _across(_smaller)
 def _define(symbol: Callable[..., Any], combine: Callable[..., Any]) -> None:
     lanewise = _lanewise(combine)
 
-    @overload(symbol, jit_options={"forceinline": True})
+    @overload(symbol, jit_options=_INLINE)
     def _(a: Any, b: Any) -> Any:
         def apply(a: Any, b: Any) -> Any:
             return lanewise(a, b)
@@ -234,7 +253,7 @@ _define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"
 _define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
 
 
-@overload(abs, jit_options={"forceinline": True})
+@overload(abs, jit_options=_INLINE)
 def _abs(a: Any) -> Any:
     def apply(a: Any) -> Any:
         return _absolute(a)

@@ -16,6 +16,7 @@ import pytest
 import fastrecover as fr
 import fastrecover_kernels
 from fastrecover import parallel
+from fastrecover_kernels import numba_internals
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and users")
 
@@ -145,9 +146,9 @@ def test_ctrl_c_is_heard_in_the_middle_of_a_long_sweep():
     code = """
         import os, signal, threading, time, numba, numpy as np
         from fastrecover import parallel
-        from fastrecover_kernels.jit import OverPoints
+        from fastrecover_kernels.jit import ParallelKernel
 
-        @OverPoints
+        @ParallelKernel
         def slow(start, stop, done):
             for item in range(start, stop):
                 for step in range(100_000):
@@ -217,3 +218,77 @@ def test_a_read_only_install_and_home_as_a_user_other_than_root():
         file, *shown = python(code, INSTALL=folder)
     assert file.startswith(folder)
     assert shown == ["None", "False", "False", "False", "True", "True"]
+
+
+@posix
+def test_ctrl_c_while_a_kernel_returns_an_array_is_a_keyboard_interrupt():
+    code = """
+        import signal, numpy as np
+        from fastrecover_kernels.rows import fingerprints
+        X = np.zeros((4000, 2000))
+        fingerprints(X)
+        signal.signal(signal.SIGPROF, signal.default_int_handler)
+        for _ in range(10):
+            try:
+                signal.setitimer(signal.ITIMER_PROF, 0.002)
+                while True:
+                    fingerprints(X)
+            except BaseException as error:
+                print(type(error).__name__)
+    """
+    assert python(code) == ["KeyboardInterrupt"] * 10
+
+
+@posix
+def test_a_full_disk_under_the_cache_leaves_the_kernels_uncached(tmp_path):
+    code = """
+        import resource, numpy as np
+        from fastrecover_kernels.convex.simplex import lane_buffer  # It calls another kernel.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
+        print(*lane_buffer(np.zeros(1), 3).shape)
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["3", "8"]
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_without_the_jit_it_imports_and_then_says_why_it_cannot_run():
+    code = """
+        import fastrecover as fr
+        try:
+            fr.diameter([[0.0], [1.0]])
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "NUMBA_DISABLE_JIT=1," in python(code, NUMBA_DISABLE_JIT="1")
+
+
+def test_it_runs_on_a_numba_whose_private_parts_have_moved(tmp_path):
+    code = """
+        import sys, numba
+        from numba.core.registry import CPUTarget
+        numba.njit(lambda: 0)()
+        del numba._dispatcher.compute_fingerprint
+        sys.modules["numba.core.event"] = None
+        options = CPUTarget.options
+        CPUTarget.options = None
+        import fastrecover as fr
+        from fastrecover_kernels.numba_internals import compile_timer, hints
+        CPUTarget.options = options
+        with compile_timer() as seconds:
+            print(fr.diameter([[0.0] * 9, [1.0] * 9]), seconds(), hints(callable_from_python=False))
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["3.0", "0", "{}"]
+
+
+def test_this_numba_knows_every_hint_and_reports_compiling():
+    assert len(numba_internals.hints(callable_from_python=False)) == 4
+
+    def ours():
+        return 1
+
+    ours.__module__, calls = "fastrecover_kernels.example", []
+    noticed = numba_internals.on_compile(lambda: calls.append(1))
+    with noticed, numba_internals.compile_timer() as seconds:
+        assert numba.njit(ours)() + numba.njit(lambda: 2)() == 3
+    assert calls == [1]
+    assert seconds() > 0

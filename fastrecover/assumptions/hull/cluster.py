@@ -8,7 +8,7 @@ from fastrecover.assumptions.hull.query_selector import QuerySelector
 from fastrecover.assumptions.pool import Pool
 from fastrecover.geometry.frame import Frame
 from fastrecover.points import UNLABELLED
-from fastrecover_kernels.convex.pool_passes import lower_nearest
+from fastrecover_kernels.convex.pool_passes import update_nearest
 from fastrecover_kernels.jit import Floats, Ints
 
 _FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
@@ -155,7 +155,7 @@ class HullCluster:
         # Not a matrix product: BLAS's threads would go on spinning, in the way of the kernels'.
         near, owners = np.full(len(rows), np.inf), np.zeros(len(rows), np.int32)
         arguments = columns, centres, np.zeros(len(centres), np.int32), near, owners
-        parallel.run(lower_nearest, len(rows), centres.size / 8, *arguments)
+        parallel.run(update_nearest, len(rows), centres.size / 8, *arguments)
         codes = pool.codes[rows]
         mine, left = np.flatnonzero(codes == self.code), np.flatnonzero(codes == UNLABELLED)
         vertices = rows[_least(mine, near[mine] - norms[mine], _LOCAL_VERTICES)]

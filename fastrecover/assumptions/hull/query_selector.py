@@ -8,7 +8,7 @@ from fastrecover import parallel
 from fastrecover.assumptions.closure import Suggestion
 from fastrecover.assumptions.pool import Pool
 from fastrecover.points import UNLABELLED
-from fastrecover_kernels.convex.pool_passes import in_box, lower_nearest, off_plane
+from fastrecover_kernels.convex.pool_passes import in_box, off_plane, update_nearest
 from fastrecover_kernels.jit import Floats, Ints
 
 _CANDIDATES = 4096
@@ -118,4 +118,4 @@ class QuerySelector:
         if positions:
             centres, codes = self._columns.T[positions].copy("C"), self.pool.codes[positions]
             cost = (centres.size + 2 * len(codes)) / 8
-            parallel.run(lower_nearest, len(near), cost, columns, centres, codes, near, owner)
+            parallel.run(update_nearest, len(near), cost, columns, centres, codes, near, owner)

@@ -1,10 +1,15 @@
-"""A few points whose hull comes close to that of them all."""
+"""A greedy coreset for a convex hull: a few points whose hull comes close to that of them all.
+
+Any choice is safe, as the hull of a subset lies inside the whole one.
+"""
 
 import numpy as np
 
 from fastrecover_kernels.convex.simplex import get, lane_buffer, put
 from fastrecover_kernels.jit import Floats, Ints, kernel
 from fastrecover_kernels.simd import iota, lanes, larger, largest, splat, where_greater
+
+_ROUNDING = 1e-5  # What float32 leaves of a point that is already taken, in whitened units.
 
 
 @kernel
@@ -34,7 +39,7 @@ def extreme_points(table: Floats, least: int, count: int, enough: float) -> Ints
             where, most = where_greater(past, most, index, where), larger(past, most)
             index = index + splat(table, lanes(table))
         best = largest(most)
-        if not best > (1e-5 if turn < least else enough):
+        if not best > (_ROUNDING if turn < least else enough):
             return taken[:turn]
         taken[turn] = int(largest(where_greater(splat(table, best), most, zero, where)))
         for i in range(rank):

@@ -1,16 +1,18 @@
-"""Testing points against the facets of a hull in few dimensions."""
+"""Point in polytope by its facet inequalities, in few dimensions.
+
+A point too near a facet for rounding to decide is `NEAR`, and is left to the level LP.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from fastrecover_kernels.convex.frame import WIDTH
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
-from fastrecover_kernels.simd import larger, load, load_scalar, splat, store, store_scalar
+from fastrecover_kernels.simd import WIDTH, larger, load, load_scalar, splat, store, store_scalar
 
 INSIDE, NEAR, OUTSIDE = 0, 1, 2
-MOST_COLUMNS = 5
-_TILE = 256
+MOST_COLUMNS = 5  # Beyond this, a hull has too many facets to list.
+_TILE = 256  # Rows transposed at a time, which stay in the first-level cache.
 
 
 @inline_kernel
@@ -61,11 +63,10 @@ def sides(
     for low in range(start, stop, _TILE):
         count = min(_TILE, stop - low)
         for j in range(m):
-            shift, factor = origin[j], scale[j]
+            shift, factor = origin[j] * scale[j], scale[j]
             for i in range(count):
-                store_scalar(
-                    tile, (j + 1) * _TILE + i, (load_scalar(X, (low + i) * m + j) - shift) * factor
-                )
+                offset = load_scalar(X, (low + i) * m + j) * factor - shift
+                store_scalar(tile, (j + 1) * _TILE + i, offset)
         for at in range(0, count, 2 * WIDTH):
             p, q = _columns(tile, at), _columns(tile, at + WIDTH)
             first, second = _floor(p), _floor(q)

@@ -1,17 +1,21 @@
-"""Coordinates in which a set of points is round: its affine hull, whitened.
+"""Whitening within an affine hull, by pivoted Gram-Schmidt.
 
-A point x has offsets u = (x - origin) * scale, and coordinates y = shift + u @ axes. Under weights
-close to those of the minimum-volume ellipsoid, the set's coordinates have mean 0 and covariance I.
+A chart gives a set of points coordinates. A point x has offsets u = x * scale - origin * scale, and
+coordinates y = shift + u @ axes. Each scale is a power of two, so u is rounded once and does not
+overflow. Under weights close to those of the minimum-volume ellipsoid, the set's coordinates have
+mean 0 and covariance I. Rows that are loaded as vectors are padded to a multiple of `WIDTH`.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel, kernel
-from fastrecover_kernels.simd import load, load_scalar, prefetch, splat, store, total
+from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel, kernel
+from fastrecover_kernels.simd import WIDTH, load, load_scalar, prefetch, splat, store, total
 
-WIDTH = 8  # Lanes of float64. Rows that are loaded as vectors are padded to a multiple of it.
+MOST_EXPONENT = 1000  # Of a scale, either way, so that it and its inverse are normal numbers.
+_AHEAD = 16  # Rows between a prefetch and its use: about one trip to memory.
 
 
 class Charts(NamedTuple):
@@ -56,9 +60,8 @@ def _divide(a: Floats, i: int, divisor: float, size: int) -> None:
 @inline_kernel
 def _offset(X: Floats, row: int, charts: Charts, c: int, j: int) -> float:
     m = X.shape[1]
-    return (load_scalar(X, row * m + j) - load_scalar(charts.origin, c * m + j)) * load_scalar(
-        charts.scale, c * m + j
-    )
+    scale = load_scalar(charts.scale, c * m + j)
+    return load_scalar(X, row * m + j) * scale - load_scalar(charts.origin, c * m + j) * scale
 
 
 @inline_kernel
@@ -89,16 +92,15 @@ def place(X: Floats, row: int, charts: Charts, c: int, out: Floats, at: int) -> 
 
 
 @inline_kernel
-def departure(X: Floats, row: int, charts: Charts, c: int, norm: float, work: Floats) -> float:
+def off_hull(X: Floats, row: int, charts: Charts, c: int, norm: float, work: Floats) -> float:
     """The squared distance of X[row] from the affine hull; at most 1 where noise explains it."""
     m, padded = X.shape[1], work.size
     if charts.rank[c] == m:
         return 0.0
     for j in range(m):
-        offset = X[row, j] - charts.origin[c, j]
-        if charts.scale[c, j] == 0 and offset != 0:
+        if charts.scale[c, j] == 0 and X[row, j] != charts.origin[c, j]:
             return np.inf
-        work[j] = offset * charts.scale[c, j] * charts.gain[c, j]
+        work[j] = _offset(X, row, charts, c, j) * charts.gain[c, j]
     for i in range(charts.rank[c]):
         at = (c * charts.span.shape[1] + i) * padded
         _subtract(work, 0, _dot(work, 0, charts.span, at, padded), charts.span, at, padded)
@@ -121,30 +123,46 @@ def locate(
     """Y is `times` the coordinates of X[rows] in chart 0. Off its hull, a norm is infinite."""
     work = np.zeros(charts.gain.shape[1])
     for i in range(start, stop):
-        ahead = load_scalar(rows, min(i + 16, stop - 1)) * X.shape[1]
+        ahead = load_scalar(rows, min(i + _AHEAD, stop - 1)) * X.shape[1]
         prefetch(X, ahead)
         prefetch(X, ahead + X.shape[1] - 1)
         norm = place(X, rows[i], charts, 0, Y, i * Y.shape[1])
-        on_hull = norm < np.inf and departure(X, rows[i], charts, 0, norm, work) <= 1
+        on_hull = norm < np.inf and off_hull(X, rows[i], charts, 0, norm, work) <= 1
         norms[i] = norm * times * times if on_hull else np.inf
         for at in range(i * Y.shape[1], (i + 1) * Y.shape[1], WIDTH):
             store(Y, at, load(Y, at) * splat(Y, times))
 
 
 @kernel
-def measure_columns(V: Floats, noise: float, least: float, most: float) -> tuple[Floats, Floats]:
-    """Each column's `scale` and `gain`, about the origin V[0]."""
+def measure_columns(
+    V: Floats, noise: float, least: float, most: float, exact_below: float
+) -> tuple[Floats, Floats, Floats, Bools]:
+    """Each column's `scale` and `gain`, its largest offset from V[0], and whether it is exact.
+
+    Its noise is `noise` of its magnitude and `least` of its spread, up to `most` of its spread.
+    A column of whole numbers below `exact_below` is exact: it has only the `least`.
+    """
     count, m = V.shape
-    scale, gain, size = np.zeros((1, m)), np.zeros((1, _pad(m))), np.zeros(m)
+    scale, gain = np.zeros((1, m)), np.zeros((1, _pad(m)))
+    size, spread, exact = np.zeros(m), np.zeros(m), np.ones(m, np.bool_)
     for i in range(count):
         for j in range(m):
-            scale[0, j] = max(scale[0, j], abs(V[i, j] - V[0, j]))
             size[j] = max(size[j], abs(V[i, j]))
+            exact[j] &= np.floor(V[i, j]) == V[i, j]
     for j in range(m):
-        if scale[0, j] > 0:
-            scale[0, j] = 1 / max(scale[0, j], 1e-300)
-            gain[0, j] = 1 / min(least + size[j] * scale[0, j] * noise, most)
-    return scale, gain
+        exponent = min(max(math.frexp(size[j])[1], -MOST_EXPONENT), MOST_EXPONENT)
+        scale[0, j] = math.ldexp(1.0, -exponent)
+    for i in range(count):
+        for j in range(m):
+            spread[j] = max(spread[j], abs(V[i, j] * scale[0, j] - V[0, j] * scale[0, j]))
+    for j in range(m):
+        exact[j] &= spread[j] > 0 and size[j] < exact_below
+        if spread[j] > 0:
+            stored = 0.0 if exact[j] else size[j] * scale[0, j] * noise
+            gain[0, j] = 1 / min(least * spread[j] + stored, most * spread[j])
+        else:
+            scale[0, j] = 0.0
+    return scale, gain, spread, exact
 
 
 @kernel
@@ -160,7 +178,7 @@ def find_span(V: Floats, scale: Floats, gain: Floats, flat: float) -> tuple[Floa
     for i in range(count):
         components[0, i] = 1.0
         for j in range(m):
-            Z[i, j] = (V[i, j] - V[0, j]) * scale[0, j] * gain[0, j]
+            Z[i, j] = (V[i, j] * scale[0, j] - V[0, j] * scale[0, j]) * gain[0, j]
     rank = 0
     while rank < most:
         best, furthest = flat, -1

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrecover_kernels.convex.frame import WIDTH
 from fastrecover_kernels.convex.simplex import (
     Tableau,
     exchange,
@@ -27,6 +26,7 @@ from fastrecover_kernels.convex.simplex import (
 )
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
 from fastrecover_kernels.simd import (
+    WIDTH,
     iota,
     lanes,
     larger,
@@ -40,8 +40,11 @@ from fastrecover_kernels.simd import (
     where_greater,
 )
 
-BUNCH = 64  # Points in one item of work: enough to keep the lanes full.
-LOWER, VERTEX, MOVED, NEGATIVE = range(4)  # The rows of `Lanes.notes`.
+BATCH = 64  # Points in one item of work: enough to keep the lanes full.
+# The rows of `Lanes.status`: the best lower bound, the entering vertex, whether the last pivot was
+# made, and the total negative weight.
+LOWER, VERTEX, MOVED, NEGATIVE = range(4)
+_REFINEMENTS = 3  # Of iterative refinement. Each gains float32's 7 digits, so this reaches float64.
 
 
 class Program(NamedTuple):
@@ -73,10 +76,10 @@ class Lanes(NamedTuple):
     rows: Ints  # -1 in an idle lane
     y: Floats
     direction: Floats  # The one that gave the best lower bound
-    notes: Floats
+    status: Floats
 
 
-class Single(NamedTuple):
+class Solution(NamedTuple):
     """One point's basis and weights, on their way into a lane or out of it."""
 
     basis: Ints
@@ -86,7 +89,13 @@ class Single(NamedTuple):
 
 
 @inline_kernel
-def _upper_bound(Y: Floats, row: int, V: Floats, one: Single) -> float:
+def most_pivots(order: int) -> int:
+    """A cap against cycling, far above the few pivots for each row that an LP usually takes."""
+    return 100 + 30 * order
+
+
+@inline_kernel
+def _upper_bound(Y: Floats, row: int, V: Floats, one: Solution) -> float:
     """The bound that the weights prove, in float64. Leaves their residual, lifted, in `one`."""
     size, order, squares, mass, rest = Y.shape[1], one.basis.size, splat(Y, 0), 0.0, 1.0
     for at in range(0, size, WIDTH):
@@ -105,7 +114,7 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Single) -> float:
 
 
 @inline_kernel
-def _start(Y: Floats, row: int, program: Program, one: Single) -> tuple[int, float]:
+def _start(Y: Floats, row: int, program: Program, one: Solution) -> tuple[int, float]:
     """Solve on the basis remembered for this orthant. Returns it, and the negative weight."""
     cell, bit, i = 0, 1, 0
     while bit < len(program.bases):
@@ -124,12 +133,19 @@ def _start(Y: Floats, row: int, program: Program, one: Single) -> tuple[int, flo
 
 @inline_kernel
 def _enter(
-    Y: Floats, row: int, program: Program, cell: int, one: Single, t: Tableau, at: Lanes, lane: int
+    Y: Floats,
+    row: int,
+    program: Program,
+    cell: int,
+    one: Solution,
+    t: Tableau,
+    at: Lanes,
+    lane: int,
 ) -> None:
     order, size = one.basis.size, one.x.size
-    at.rows[lane], at.notes[LOWER, lane] = row, 0
+    at.rows[lane], at.status[LOWER, lane] = row, 0
     for part in range(0, size, lanes(one.x)):
-        # A nudge that differs from row to row breaks the ties on which the method could cycle.
+        # Perturbation: a different nudge in each row breaks the ties on which it could cycle.
         nudge = splat(one.x, 4 * program.epsilon)
         x = load(one.x, part) + nudge + nudge / (iota(one.x) + splat(one.x, part + 1.3))
         store(one.x, part, x)
@@ -156,12 +172,12 @@ def pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
     """Raise each lane's lower bound, then pivot unless that rejects it or it is optimal."""
     rank, zero, one = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1)
     low, high, lowest, highest = price(program.table, t.w)
-    error = zero
+    error = zero  # Bounds the rounding of any price: (rank + 2) epsilon |w|_1 |v|.
     for k in range(rank + 1):
         error = error + abs(get(t.w, k))
     error = error * splat(zero, (rank + 2) * program.epsilon * program.radius)
     bound = (inner(t.w, at.y, 0, 1, rank) - high - error) / (high - low + error + error)
-    lower = get(at.notes, LOWER)
+    lower = get(at.status, LOWER)
     for k in range(rank):
         put(at.direction, k, where_greater(bound, lower, get(t.w, k), get(at.direction, k)))
     lower = larger(bound, lower)
@@ -172,10 +188,10 @@ def pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
     vertex = smaller(
         where_greater(above, below, highest, lowest), splat(zero, len(program.vertices) - 1)
     )
-    put(at.notes, LOWER, lower)
-    put(at.notes, VERTEX, vertex)
+    put(at.status, LOWER, lower)
+    put(at.status, VERTEX, vertex)
     for lane in range(lanes(t.x)):
-        first = int(load_scalar(at.notes, VERTEX * lanes(t.x) + lane)) * program.vertices.shape[1]
+        first = int(load_scalar(at.status, VERTEX * lanes(t.x) + lane)) * program.vertices.shape[1]
         for k in range(rank):
             store_scalar(
                 t.entering, k * lanes(t.x) + lane, load_scalar(program.vertices, first + k)
@@ -188,15 +204,15 @@ def pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
     negative = zero
     for i in range(rank + 1):
         negative = negative - smaller(get(t.x, i), zero)
-    put(at.notes, MOVED, leaving + one)
-    put(at.notes, NEGATIVE, negative)
+    put(at.status, MOVED, leaving + one)
+    put(at.status, NEGATIVE, negative)
 
 
 @inline_kernel
-def refine(Y: Floats, row: int, V: Floats, inverse: Floats, accept: float, one: Single) -> float:
+def refine(Y: Floats, row: int, V: Floats, inverse: Floats, accept: float, one: Solution) -> float:
     """The upper bound from `one`, after taking the rounding out of its weights if need be."""
     upper = _upper_bound(Y, row, V, one)
-    for _ in range(3):
+    for _ in range(_REFINEMENTS):
         if upper <= accept:
             break
         for i in range(one.basis.size):
@@ -216,11 +232,11 @@ def _leave(
     t: Tableau,
     at: Lanes,
     lane: int,
-    one: Single,
+    one: Solution,
     out: Bounds,
 ) -> None:
     row, order = at.rows[lane], one.basis.size
-    at.rows[lane], out.lower[row], out.upper[row] = -1, at.notes[LOWER, lane], np.inf
+    at.rows[lane], out.lower[row], out.upper[row] = -1, at.status[LOWER, lane], np.inf
     if out.lower[row] > limits[1] and not len(out.bases):
         return
     for i in range(order):
@@ -241,7 +257,7 @@ def bound_levels(
 ) -> None:
     """Tighten each row's bounds until upper <= accept, lower > reject, or no pivot helps.
 
-    An item is a `BUNCH` of rows.
+    An item is a `BATCH` of rows.
     """
     like = program.table
     _, order, size = program.inverses.shape
@@ -251,9 +267,9 @@ def bound_levels(
     t = Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6])
     at = Lanes(np.full(width, -1), p[7], p[8], lane_buffer(like, 4))
     residual = np.zeros(Y.shape[1] + 1)
-    one = Single(np.zeros(order, np.int64), vector_buffer(like, size), np.zeros(order), residual)
+    one = Solution(np.zeros(order, np.int64), vector_buffer(like, size), np.zeros(order), residual)
     _solve_all(
-        start * BUNCH, min(stop * BUNCH, len(Y)), Y, program, (accept, reject), t, at, one, out
+        start * BATCH, min(stop * BATCH, len(Y)), Y, program, (accept, reject), t, at, one, out
     )
 
 
@@ -266,7 +282,7 @@ def _solve_all(
     limits: tuple[float, float],
     t: Tableau,
     at: Lanes,
-    one: Single,
+    one: Solution,
     out: Bounds,
 ) -> None:
     """Keep every lane busy: as one point is settled, the next takes its place."""
@@ -275,10 +291,10 @@ def _solve_all(
         busy = 0
         for lane in range(lanes(t.x)):
             if at.rows[lane] >= 0:
-                moved = at.notes[MOVED, lane] > 0
+                moved = at.status[MOVED, lane] > 0
                 out.pivots[at.rows[lane]] += moved
-                going = moved and at.notes[NEGATIVE, lane] > max(accept, 0.0)
-                if not going or out.pivots[at.rows[lane]] > 100 + 30 * order:
+                going = moved and at.status[NEGATIVE, lane] > max(accept, 0.0)
+                if not going or out.pivots[at.rows[lane]] > most_pivots(order):
                     _leave(Y, program, limits, t, at, lane, one, out)
             while at.rows[lane] < 0 and row < stop:
                 cell, negative = _start(Y, row, program, one)

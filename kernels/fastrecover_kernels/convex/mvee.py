@@ -10,6 +10,7 @@ import numpy as np
 
 from fastrecover_kernels.jit import Floats, inline_kernel, kernel
 from fastrecover_kernels.simd import (
+    WIDTH,
     iota,
     larger,
     largest,
@@ -21,7 +22,7 @@ from fastrecover_kernels.simd import (
     where_greater,
 )
 
-GROUP = 8  # The lanes of a float64 vector.
+_TINY = 1e-300  # Keeps a step finite for a point at the centre, where q = 1.
 
 
 @inline_kernel
@@ -34,13 +35,13 @@ def _update_forms(
     for g in range(len(table)):
         product = zero
         for i in range(w.size):
-            product = product + splat(q, w[i]) * load(table, (g * w.size + i) * GROUP)
-        forms = (load(q, g * GROUP) - splat(q, pull) * product * product) * splat(q, 1 / keep)
-        store(q, g * GROUP, forms)
-        held = where_greater(load(p, g * GROUP), zero, forms, never)
+            product = product + splat(q, w[i]) * load(table, (g * w.size + i) * WIDTH)
+        forms = (load(q, g * WIDTH) - splat(q, pull) * product * product) * splat(q, 1 / keep)
+        store(q, g * WIDTH, forms)
+        held = where_greater(load(p, g * WIDTH), zero, forms, never)
         highest, highs = where_greater(forms, highs, index, highest), larger(forms, highs)
         lowest, lows = where_greater(lows, held, index, lowest), smaller(held, lows)
-        index = index + splat(q, GROUP)
+        index = index + splat(q, WIDTH)
     highest = where_greater(splat(q, largest(highs)), highs, never, highest)
     lowest = where_greater(lows, splat(q, smallest(lows)), never, lowest)
     return int(smallest(highest)), int(smallest(lowest))
@@ -50,7 +51,7 @@ def _update_forms(
 def reweigh(table: Floats, p: Floats, q: Floats, slack: float, steps: int) -> None:
     """Improve p in place until every q is below d + slack, and above d - slack where p > 0.
 
-    `table` is (groups, d, GROUP), in coordinates in which M(p) = I at the start.
+    `table` is (groups, d, WIDTH), in coordinates in which M(p) = I at the start.
     """
     d = table.shape[1]
     inverse, w = np.zeros((d, d)), np.zeros(d)
@@ -64,13 +65,13 @@ def reweigh(table: Floats, p: Floats, q: Floats, slack: float, steps: int) -> No
             return
         # The exact line search, unless an away step would take the weight below zero.
         floor = -p[j] / (1 - p[j])
-        step = max(floor, (q[j] - d) / (d * max(q[j] - 1, 1e-300)))
+        step = max(floor, (q[j] - d) / (d * max(q[j] - 1, _TINY)))
         keep = 1 - step
         pull = step / (keep + step * q[j])  # Sherman and Morrison's update of the inverse.
         for a in range(d):
             w[a] = 0
         for b in range(d):
-            entry = table[j // GROUP, b, j % GROUP]
+            entry = table[j // WIDTH, b, j % WIDTH]
             for a in range(d):
                 w[a] += inverse[b, a] * entry
         for b in range(d):

@@ -1,15 +1,18 @@
-"""Passes over a pool, with the points stored by columns."""
+"""Linear scans that help to choose questions: nearest centre, box filter, pivoted Gram-Schmidt.
+
+The points are stored by columns, as (m, n), so that each loop vectorises across points.
+"""
 
 import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, kernel
 
-_TILE = 512
+_TILE = 512  # Points whose running sums stay in the first-level cache.
 _SCANNED = 3  # Columns that a box test reads whole. The rest are read for the survivors.
 
 
 @ParallelKernel
-def lower_nearest(
+def update_nearest(
     start: int, stop: int, columns: Floats, centres: Floats, codes: Ints, near: Floats, owner: Ints
 ) -> None:
     """Where a centre is nearer than `near` says, write its squared distance and its code."""

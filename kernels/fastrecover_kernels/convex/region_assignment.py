@@ -1,14 +1,26 @@
-"""The first look at each row in a sweep: which cluster's region, if any, it may lie in."""
+"""The first pass over a block: which cluster's expanded hull, if any, each row may lie in.
+
+A bounding-volume hierarchy of boxes finds the candidate clusters. Each hull lies between two balls
+in its own chart: a row in the inner ball is proved, and one between them is left to the level LP.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastrecover_kernels.convex.frame import WIDTH, Charts, departure, place
+from fastrecover_kernels.convex.frame import Charts, off_hull, place
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel, kernel
-from fastrecover_kernels.simd import bits_greater, larger, load, load_scalar, splat, store_scalar
+from fastrecover_kernels.simd import (
+    WIDTH,
+    bits_greater,
+    larger,
+    load,
+    load_scalar,
+    splat,
+    store_scalar,
+)
 
-TILE = 256
+TILE = 256  # Rows that descend the tree together, and stay in the first-level cache.
 
 
 class BoxTree(NamedTuple):
@@ -45,7 +57,7 @@ def _descend(X: Floats, tree: BoxTree, pairs: Ints, count: int, below: Ints) -> 
 
 @kernel
 def boxes_holding(X: Floats, start: int, stop: int, codes: Ints, tree: BoxTree) -> Ints:
-    """A pair (row, box) for each box that holds an open row (code -1), in order of row."""
+    """A pair (row, box) for each box that holds an unlabelled row (code -1), in order of row."""
     pairs, count = np.zeros((stop - start, 2), np.int64), 0
     for row in range(start, stop):
         store_scalar(pairs, 2 * count, row)
@@ -54,11 +66,8 @@ def boxes_holding(X: Floats, start: int, stop: int, codes: Ints, tree: BoxTree) 
         below = np.empty((WIDTH * count + 1, 2), np.int64)
         pairs, count = below, _descend(X, tree, pairs, count, below)
     for i in range(count):
-        store_scalar(
-            pairs,
-            2 * i + 1,
-            load_scalar(tree.leaves, load_scalar(pairs, 2 * i + 1) - len(tree.low)),
-        )
+        leaf = load_scalar(pairs, 2 * i + 1) - len(tree.low)
+        store_scalar(pairs, 2 * i + 1, load_scalar(tree.leaves, leaf))
     return pairs[:count]
 
 
@@ -75,7 +84,7 @@ def assign_regions(
     codes: Ints,
     likeliest: Ints,
 ) -> None:
-    """Find the chart in which each open row (code -1) is furthest within `outer`, in squared norm.
+    """Find the chart in which each unlabelled row is deepest within `outer`, in squared norm.
 
     Within `inner` too, the row gets that chart's label. Otherwise the chart is its `likeliest`.
     """
@@ -91,7 +100,7 @@ def assign_regions(
             norm = place(X, row, charts, c, y, 0)
             share = norm / load_scalar(outer, c)
             if load_scalar(charts.rank, c) < X.shape[1] and share <= 1:
-                share = share if departure(X, row, charts, c, norm, work) <= 1 else np.inf
+                share = share if off_hull(X, row, charts, c, norm, work) <= 1 else np.inf
             # Arithmetic in place of branches, as these too could not be predicted.
             better, old = share <= load_scalar(shares, row - low), load_scalar(likeliest, row)
             store_scalar(shares, row - low, min(load_scalar(shares, row - low), share))
@@ -99,6 +108,5 @@ def assign_regions(
             proved, code = better & (norm <= load_scalar(inner, c)), load_scalar(codes, row)
             store_scalar(codes, row, code + proved * (load_scalar(labels, c) - code))
         for row in range(low, high):
-            store_scalar(
-                likeliest, row, load_scalar(likeliest, row) | -(load_scalar(codes, row) >= 0)
-            )
+            labelled = load_scalar(codes, row) >= 0  # Its `likeliest` goes back to -1.
+            store_scalar(likeliest, row, load_scalar(likeliest, row) | -labelled)

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastrecover_kernels.jit import Floats, inline_kernel, kernel
 from fastrecover_kernels.simd import (
+    BYTES,
     lanes,
     larger,
     load,
@@ -40,7 +41,7 @@ class Tableau(NamedTuple):
 def vector_buffer(like: Floats, size: int) -> Floats:
     """Zeros in the precision of `like` that start on a cache line."""
     raw = np.zeros(size + lanes(like), like.dtype)
-    skip = (64 - np.int64(raw.ctypes.data) % 64) % 64 // raw.itemsize
+    skip = (BYTES - np.int64(raw.ctypes.data) % BYTES) % BYTES // raw.itemsize
     return raw[skip : skip + size]
 
 

@@ -2,8 +2,8 @@
 
 A step needs a uniform point of a chord, but not the chord's ends. Draw from the ball's chord, and
 after each miss cut the bracket at the miss: by convexity it keeps all of the hull's chord, so the
-first hit is exactly uniform. Each test is the level LP, warm-started from the test before.
-One chain runs in each lane of a vector, at its own pace.
+first hit is exactly uniform (the shrinkage step of slice sampling). Each test is the level LP,
+warm-started from the test before. One chain runs in each lane of a vector, at its own pace.
 """
 
 from typing import NamedTuple
@@ -16,18 +16,20 @@ from fastrecover_kernels.convex.level import (
     NEGATIVE,
     Lanes,
     Program,
-    Single,
+    Solution,
+    most_pivots,
     pivot,
     refine,
 )
 from fastrecover_kernels.convex.simplex import Tableau, get, inner, lane_buffer, put
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
-from fastrecover_kernels.rows import mix
-from fastrecover_kernels.simd import splat, where_greater
+from fastrecover_kernels.rows import GOLDEN, mix
+from fastrecover_kernels.simd import WIDTH, splat, where_greater
 
-TEAM = 8  # Chains in one item of work: the lanes of a float64 vector.
 _REFRESH = 512  # Pivots after which a basis starts afresh, before its inverse has drifted.
-_PATIENCE = 200  # Misses in one step. Each cuts the bracket, which is far below rounding by then.
+_MOST_MISSES = (
+    200  # Misses in one step. Each cuts the bracket, which is far below rounding by then.
+)
 
 
 class Body(NamedTuple):
@@ -51,21 +53,21 @@ class Chains(NamedTuple):
 class Steps(NamedTuple):
     """The step that each lane has under way, along the line z + t line."""
 
-    line: Floats  # (TEAM, rank)
+    line: Floats  # (WIDTH, rank)
     origin: Floats  # The same line in the program's coordinates, as origin + t along
     along: Floats
-    bracket: Floats  # (TEAM, 3): the least t, the greatest, and the one on trial
-    trial: Floats  # (TEAM, R): the point on trial
-    number: Ints  # (TEAM,): of the step
+    bracket: Floats  # (WIDTH, 3): the least t, the greatest, and the one on trial
+    trial: Floats  # (WIDTH, R): the point on trial
+    number: Ints  # (WIDTH,): of the step
     misses: Ints
     pivots: Ints  # In this trial
-    wear: Ints  # Pivots since the basis was fresh
+    age: Ints  # Pivots since the basis was fresh
 
 
 @inline_kernel
 def _uniform(streams: Ints, chain: int) -> float:
     """From -1 to 1."""
-    streams[chain] += np.uint64(0x9E3779B97F4A7C15)
+    streams[chain] += GOLDEN
     return np.int64(mix(streams[chain])) * 2.0**-63
 
 
@@ -82,7 +84,7 @@ def _gaussian(streams: Ints, chain: int, out: Floats) -> None:
 
 
 @inline_kernel
-def _aim(body: Body, chains: Chains, chain: int, s: Steps, lane: int) -> None:
+def _begin_step(body: Body, chains: Chains, chain: int, s: Steps, lane: int) -> None:
     """Begin a step: draw a direction, and bracket the chord by the unit sphere."""
     z, line = chains.positions[chain], s.line[lane]
     origin, along = s.origin[lane], s.along[lane]
@@ -100,17 +102,19 @@ def _aim(body: Body, chains: Chains, chain: int, s: Steps, lane: int) -> None:
 
 
 @inline_kernel
-def _try(program: Program, chains: Chains, chain: int, s: Steps, t: Tableau, at: Lanes) -> None:
+def _begin_trial(
+    program: Program, chains: Chains, chain: int, s: Steps, t: Tableau, at: Lanes
+) -> None:
     """Put a uniform point of the bracket on trial."""
-    lane, order = chain % TEAM, len(t.x)
+    lane, order = chain % WIDTH, len(t.x)
     low, high = s.bracket[lane, 0], s.bracket[lane, 1]
     s.bracket[lane, 2] = low + (high - low) * (_uniform(chains.streams, chain) + 1) / 2
     for i in range(order - 1):
         s.trial[lane, i] = s.origin[lane, i] + s.bracket[lane, 2] * s.along[lane, i]
         at.y[i, lane] = s.trial[lane, i]
-    at.y[order - 1, lane], at.notes[LOWER, lane], s.pivots[lane] = 1, 0, 0
-    if s.wear[lane] >= _REFRESH:
-        s.wear[lane] = 0
+    at.y[order - 1, lane], at.status[LOWER, lane], s.pivots[lane] = 1, 0, 0
+    if s.age[lane] >= _REFRESH:
+        s.age[lane] = 0
         for k in range(order):
             t.basis[k, lane] = program.bases[0, k]
             for i in range(order):
@@ -132,12 +136,19 @@ def _warm_start(t: Tableau, y: Floats, fresh: Floats) -> None:
 
 
 @inline_kernel
-def _judge(
-    body: Body, chains: Chains, chain: int, thin: int, s: Steps, t: Tableau, at: Lanes, one: Single
+def _finish_trial(
+    body: Body,
+    chains: Chains,
+    chain: int,
+    thin: int,
+    s: Steps,
+    t: Tableau,
+    at: Lanes,
+    one: Solution,
 ) -> None:
     """Act on a finished trial: move there and begin the next step, or cut the bracket."""
-    lane, inside = chain % TEAM, False
-    if not at.notes[LOWER, lane] > 0:
+    lane, inside = chain % WIDTH, False
+    if not at.status[LOWER, lane] > 0:
         for i in range(one.basis.size):
             one.basis[i], one.weights[i] = int(t.basis[i, lane]), t.x[i, lane]
         V, inverse = body.program.vertices, t.inverse[:, :, lane]
@@ -147,7 +158,7 @@ def _judge(
     if not inside:
         s.bracket[lane, int(move >= 0)] = move
         s.misses[lane] += 1
-        chains.failed[chain] += s.misses[lane] > _PATIENCE
+        chains.failed[chain] += s.misses[lane] > _MOST_MISSES
         return
     kept = number >= 0 and (number + 1) % thin == 0
     for i in range(body.center.size):
@@ -155,7 +166,7 @@ def _judge(
         if kept:
             chains.draws[number // thin, chain, i] = chains.positions[chain, i]
     s.number[lane] += 1
-    _aim(body, chains, chain, s, lane)
+    _begin_step(body, chains, chain, s, lane)
 
 
 @ParallelKernel
@@ -164,57 +175,57 @@ def advance(
 ) -> None:
     """Take steps `first` to `last`. Those below 0 are burn-in, and every `thin`-th other is kept.
 
-    An item is a `TEAM` of chains.
+    An item is a group of `WIDTH` chains, one in each lane.
     """
     program, rank = body.program, body.center.size
     like, order, width = program.table, rank + 1, program.vertices.shape[1]
-    inverse = lane_buffer(like, order * order).reshape(order, order, TEAM)
-    p = lane_buffer(like, 9 * order).reshape(9, order, TEAM)
+    inverse = lane_buffer(like, order * order).reshape(order, order, WIDTH)
+    p = lane_buffer(like, 9 * order).reshape(9, order, WIDTH)
     t = Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6])
-    counts, lines = np.zeros((5, TEAM), np.int64), np.zeros((3, TEAM, rank))
+    counts, lines = np.zeros((5, WIDTH), np.int64), np.zeros((3, WIDTH, rank))
     at, fresh = Lanes(counts[4], p[7], p[8], lane_buffer(like, 4)), lane_buffer(like, 1)
-    one = Single(np.zeros(order, np.int64), np.zeros(0), np.zeros(order), np.zeros(width + 1))
-    bracket, trial = np.zeros((TEAM, 3)), np.zeros((TEAM, width))
+    one = Solution(np.zeros(order, np.int64), np.zeros(0), np.zeros(order), np.zeros(width + 1))
+    bracket, trial = np.zeros((WIDTH, 3)), np.zeros((WIDTH, width))
     s = Steps(
         lines[0], lines[1], lines[2], bracket, trial, counts[0], counts[1], counts[2], counts[3]
     )
-    for team in range(start, stop):
-        _walk(body, chains, team * TEAM, (first, last, thin), s, t, at, one, fresh)
+    for group in range(start, stop):
+        _walk(body, chains, group * WIDTH, (first, last, thin), s, t, at, one, fresh)
 
 
 @inline_kernel
 def _walk(
     body: Body,
     chains: Chains,
-    leader: int,
+    base: int,
     schedule: tuple[int, int, int],
     s: Steps,
     t: Tableau,
     at: Lanes,
-    one: Single,
+    one: Solution,
     fresh: Floats,
 ) -> None:
     first, last, thin = schedule
-    for lane in range(TEAM):
-        s.number[lane], s.wear[lane], fresh[0, lane] = first, _REFRESH, 1
-        _aim(body, chains, leader + lane, s, lane)
-    busy = TEAM
+    for lane in range(WIDTH):
+        s.number[lane], s.age[lane], fresh[0, lane] = first, _REFRESH, 1
+        _begin_step(body, chains, base + lane, s, lane)
+    busy = WIDTH
     while busy:
         changed = False
-        for lane in range(TEAM):
+        for lane in range(WIDTH):
             if fresh[0, lane]:
-                _try(body.program, chains, leader + lane, s, t, at)
+                _begin_trial(body.program, chains, base + lane, s, t, at)
                 changed = True
         if changed:
             _warm_start(t, at.y, fresh)
         pivot(body.program, 0.0, t, at)
         busy = 0
-        for lane in range(TEAM):
-            if s.number[lane] < last and not chains.failed[leader + lane]:
+        for lane in range(WIDTH):
+            if s.number[lane] < last and not chains.failed[base + lane]:
                 busy += 1
                 s.pivots[lane] += 1
-                s.wear[lane] += 1
-                going = at.notes[MOVED, lane] > 0 and at.notes[NEGATIVE, lane] > 0
-                if not going or s.pivots[lane] > 100 + 30 * len(t.x):
-                    _judge(body, chains, leader + lane, thin, s, t, at, one)
+                s.age[lane] += 1
+                going = at.status[MOVED, lane] > 0 and at.status[NEGATIVE, lane] > 0
+                if not going or s.pivots[lane] > most_pivots(len(t.x)):
+                    _finish_trial(body, chains, base + lane, thin, s, t, at, one)
                     fresh[0, lane] = 1

@@ -1,10 +1,11 @@
-"""A tree of balls over rows, under any distance that obeys the triangle inequality.
+"""A ball tree (a generalised-hyperplane tree), under any distance with the triangle inequality.
 
 Each node is centred on a row, and its two children share its rows by which centre is nearer. So a
 query that follows the nearer centre ends among its neighbours even where no bound can prune, as in
 high dimension, and every distance computed on the way is one to a real row.
 
-Rows carry tags. A query with a code passes over the rows of that code, and every query over `GONE`.
+Rows carry tags. A query with a code passes over the rows of that code. Every query passes over the
+rows that are `GONE` (deleted), and none over those tagged `ANY`.
 """
 
 import math
@@ -18,10 +19,11 @@ from fastrecover_kernels.rows import mix
 
 ANY, GONE = -1, -2
 LOW, HIGH, CHILD, CENTRE, PARENT, TAG = range(6)
-RADIUS, EDGE, BONUS = range(3)
+RADIUS, EDGE, REACH = range(3)
 
-_LEAF = 16
-_SAMPLE = 12
+_LEAF = 16  # The most rows in a leaf: scanning so few costs no more than descending further.
+_SAMPLE = 12  # Rows from which a node's two centres are chosen, at a cost cubic in this.
+_LOPSIDED = 16  # A split that leaves one side under 1 / this is made even, to bound the depth.
 
 
 class Tree(NamedTuple):
@@ -29,8 +31,8 @@ class Tree(NamedTuple):
 
     `links` and `sizes` have a row for each node. The children are `CHILD` and the next; a leaf has
     0. `TAG` is the tag that all its rows not `GONE` share, or else `ANY`. `EDGE` is the most by
-    which one of its rows is farther from its centre than from its sibling's. `BONUS` is the largest
-    `bonus` of its rows.
+    which one of its rows is farther from its centre than from its sibling's. `REACH` is the largest
+    `reach` of its rows, which is the radius of a ball about each.
     """
 
     kind: int
@@ -38,7 +40,7 @@ class Tree(NamedTuple):
     links: Ints
     sizes: Floats
     tags: Ints
-    bonus: Floats
+    reach: Floats
     leaves: Ints
 
 
@@ -66,9 +68,9 @@ def _threshold(among: Floats, count: int, a: int, b: int) -> float:
     low = lower = math.inf
     high = higher = -math.inf
     for other in range(count):
-        lean = among[a, other] - among[b, other]
-        low, lower = min(low, max(lower, lean)), min(lower, lean)
-        high, higher = max(high, min(higher, lean)), max(higher, lean)
+        excess = among[a, other] - among[b, other]
+        low, lower = min(low, max(lower, excess)), min(lower, excess)
+        high, higher = max(high, min(higher, excess)), max(higher, excess)
     return min(max(0.0, low), high) if count > 6 else 0.0
 
 
@@ -79,21 +81,21 @@ def _divide(
     """Move the first child's rows to the front, size both children, and return the boundary."""
     firsts = 0
     for at in range(low, high):
-        lean = to[at, 0] - to[at, 1]
-        firsts += (lean < cut) | ((lean == cut) & (at & 1 == 0))
-    lopsided = 16 * min(firsts, high - low - firsts) < high - low
+        excess = to[at, 0] - to[at, 1]
+        firsts += (excess < cut) | ((excess == cut) & (at & 1 == 0))
+    lopsided = _LOPSIDED * min(firsts, high - low - firsts) < high - low
     front, back = low, 0
     radius0 = radius1 = 0.0
     edge0 = edge1 = -math.inf
     for at in range(low, high):
-        lean = to[at, 0] - to[at, 1]
-        first = at & 1 == 0 if lopsided else (lean < cut) | ((lean == cut) & (at & 1 == 0))
+        excess = to[at, 0] - to[at, 1]
+        first = at & 1 == 0 if lopsided else (excess < cut) | ((excess == cut) & (at & 1 == 0))
         order[front] = spare[back] = order[at]
         front, back = front + first, back + 1 - first
         radius0 = max(radius0, to[at, 0] if first else 0.0)
         radius1 = max(radius1, 0.0 if first else to[at, 1])
-        edge0 = max(edge0, lean if first else -math.inf)
-        edge1 = max(edge1, -math.inf if first else -lean)
+        edge0 = max(edge0, excess if first else -math.inf)
+        edge1 = max(edge1, -math.inf if first else -excess)
     for at in range(back):
         order[front + at] = spare[at]
     sizes[child, RADIUS], sizes[child + 1, RADIUS] = radius0, radius1
@@ -115,7 +117,7 @@ def grow(kind: int, X: Floats, order: Ints, links: Ints, sizes: Floats, leaves: 
     node, nodes = 0, 1
     while node < nodes:
         low, high = np.int64(links[node, LOW]), np.int64(links[node, HIGH])
-        links[node, CHILD], links[node, TAG], sizes[node, BONUS] = 0, ANY, 0.0
+        links[node, CHILD], links[node, TAG], sizes[node, REACH] = 0, ANY, 0.0
         if high - low <= _LEAF:
             for at in range(low, high):
                 leaves[at] = node
@@ -123,8 +125,8 @@ def grow(kind: int, X: Floats, order: Ints, links: Ints, sizes: Floats, leaves: 
             count = min(_SAMPLE, int(math.sqrt(high - low)))
             stride = (high - low) // count
             for at in range(count):
-                lot = np.int64(mix(np.uint64(node * _SAMPLE + at)) >> np.uint64(33))
-                spare[at] = order[low + at * stride + lot % stride]
+                draw = np.int64(mix(np.uint64(node * _SAMPLE + at)) >> np.uint64(33))
+                spare[at] = order[low + at * stride + draw % stride]
             a, b = _medoids(kind, X, spare, among, count)
             links[nodes, CENTRE], links[nodes + 1, CENTRE] = spare[a], spare[b]
             for at in range(low, high):
@@ -148,24 +150,24 @@ def _shared(a: int, b: int) -> int:
 
 @inline_kernel
 def summarise(tree: Tree, node: int) -> None:
-    """Renew a leaf's `TAG` and `BONUS`, and those above it for as long as they change."""
+    """Renew a leaf's `TAG` and `REACH`, and those above it for as long as they change."""
     links, sizes = tree.links, tree.sizes
-    tag, bonus = GONE, 0.0
+    tag, reach = GONE, 0.0
     for slot in range(links[node, LOW], links[node, HIGH]):
-        tag, bonus = _shared(tag, tree.tags[slot]), max(bonus, tree.bonus[slot])
-    while tag != links[node, TAG] or bonus != sizes[node, BONUS]:
-        links[node, TAG], sizes[node, BONUS] = tag, bonus
+        tag, reach = _shared(tag, tree.tags[slot]), max(reach, tree.reach[slot])
+    while tag != links[node, TAG] or reach != sizes[node, REACH]:
+        links[node, TAG], sizes[node, REACH] = tag, reach
         node = links[node, PARENT]
         if node < 0:
             break
         child = links[node, CHILD]
         tag = _shared(links[child, TAG], links[child + 1, TAG])
-        bonus = max(sizes[child, BONUS], sizes[child + 1, BONUS])
+        reach = max(sizes[child, REACH], sizes[child + 1, REACH])
 
 
 @kernel
 def refresh(tree: Tree, slots: Ints) -> None:
-    """Bring the nodes up to date after the tags or bonuses of these slots were written."""
+    """Bring the nodes up to date after the tags or reaches of these slots were written."""
     last = -1
     for slot in slots:
         if tree.leaves[slot] != last:

@@ -8,33 +8,15 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from fastrecover_kernels.jit import Floats, ParallelKernel, inline_kernel
-from fastrecover_kernels.simd import Vector, larger, largest, total
+from fastrecover_kernels.simd import WIDTH, larger, largest, load_doubles, total
 
 EUCLIDEAN, CITYBLOCK, CHEBYSHEV, HAMMING, JACCARD = range(5)
 
-_LANES = 8
 # A sum of squares between these has lost nothing to overflow or underflow.
 _LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e300
-
-
-@intrinsic
-def _doubles(_: Any, array: Any, offset: Any) -> Any:
-    """Eight elements from `offset` of a float32 or float64 array, as a float64 vector."""
-    vector = Vector(types.float64)
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        stored = ir.VectorType(context.get_value_type(array.dtype), _LANES)
-        data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), stored.as_pointer())
-        value = builder.load(address, align=4)
-        return value if stored == vector.ir else builder.fpext(value, vector.ir)
-
-    return vector(array, types.intp), build
+_LONGEST, _SHIFT = 1e290, 2.0**600  # Rows longer, or shorter than the inverse, are shifted first.
 
 
 @inline_kernel
@@ -46,24 +28,24 @@ def _gap(A: Floats, i: int, B: Floats, j: int, column: int) -> float:
 @inline_kernel
 def _gaps(A: Floats, i: int, B: Floats, j: int, column: int) -> Any:
     m = A.shape[1]
-    return _doubles(A, i * m + column) - _doubles(B, j * m + column)
+    return load_doubles(A, i * m + column) - load_doubles(B, j * m + column)
 
 
 @inline_kernel
 def _squares(A: Floats, i: int, B: Floats, j: int) -> float:
     m, done, result = A.shape[1], 0, 0.0
-    if m >= _LANES:
+    if m >= WIDTH:
         gaps = _gaps(A, i, B, j, 0)
-        even, done = gaps * gaps, _LANES
+        even, done = gaps * gaps, WIDTH
         odd = even - even
-        while done + 2 * _LANES <= m:  # Two sums, so that neither waits for the other.
-            gaps, more = _gaps(A, i, B, j, done), _gaps(A, i, B, j, done + _LANES)
-            even, odd, done = even + gaps * gaps, odd + more * more, done + 2 * _LANES
-        if done + _LANES <= m:
+        while done + 2 * WIDTH <= m:  # Two sums, so that neither waits for the other.
+            gaps, more = _gaps(A, i, B, j, done), _gaps(A, i, B, j, done + WIDTH)
+            even, odd, done = even + gaps * gaps, odd + more * more, done + 2 * WIDTH
+        if done + WIDTH <= m:
             gaps = _gaps(A, i, B, j, done)
-            odd, done = odd + gaps * gaps, done + _LANES
+            odd, done = odd + gaps * gaps, done + WIDTH
         result = total(even + odd)
-    for column in range(done, min(m, done + _LANES - 1)):
+    for column in range(done, min(m, done + WIDTH - 1)):
         gap = _gap(A, i, B, j, column)
         result += gap * gap
     return result
@@ -73,14 +55,14 @@ def _squares(A: Floats, i: int, B: Floats, j: int) -> float:
 def _absolutes(A: Floats, i: int, B: Floats, j: int) -> tuple[float, float]:
     """The sum and the largest of the absolute differences."""
     m, done, summed, most = A.shape[1], 0, 0.0, 0.0
-    if m >= _LANES:
+    if m >= WIDTH:
         sums = tops = abs(_gaps(A, i, B, j, 0))
-        done = _LANES
-        while done + _LANES <= m:
+        done = WIDTH
+        while done + WIDTH <= m:
             gaps = abs(_gaps(A, i, B, j, done))
-            sums, tops, done = sums + gaps, larger(tops, gaps), done + _LANES
+            sums, tops, done = sums + gaps, larger(tops, gaps), done + WIDTH
         summed, most = total(sums), largest(tops)
-    for column in range(done, min(m, done + _LANES - 1)):
+    for column in range(done, min(m, done + WIDTH - 1)):
         gap = abs(_gap(A, i, B, j, column))
         summed, most = summed + gap, max(most, gap)
     return summed, most
@@ -132,8 +114,8 @@ def normalise(start: int, stop: int, X: Floats, zero: Floats, out: Floats) -> No
     """Scale each row to length 1. `zero` is one row of zeros."""
     for i in range(start, stop):
         length, shift = distance(EUCLIDEAN, X, i, zero, 0), 1.0
-        if not 1e-290 < length < 1e290:  # It, or its inverse, may have left the normal range.
-            shift, square = 2.0**600 if length < 1 else 2.0**-600, 0.0
+        if not 1 / _LONGEST < length < _LONGEST:  # It or its inverse may leave the normal range.
+            shift, square = _SHIFT if length < 1 else 1 / _SHIFT, 0.0
             for column in range(X.shape[1]):
                 square += (X[i, column] * shift) ** 2
             length = math.sqrt(square)

@@ -1,8 +1,8 @@
-"""The one traversal of a ball tree, best first, behind every kind of search.
+"""Best-first branch and bound on a ball tree: the one traversal behind every kind of search.
 
 A search looks for rows that score below a bound. `NEAREST` scores the distance and `FARTHEST` its
-negative, and both find the least. `FIRST` scores the distance less the row's bonus, and stops at
-any. `LIST` and `TAKE` score the distance and find all; `TAKE` leaves them `GONE`.
+negative, and both find the least. `FIRST` scores the distance less the row's reach, and stops at
+any. `LIST` and `REMOVE` score the distance and find all; `REMOVE` leaves them `GONE`.
 
 In high dimension no bound prunes, and showing that nothing is near costs a distance a row. So a
 search gives up after `patience` distances without a find, and says that it is unfinished.
@@ -15,7 +15,6 @@ import numpy as np
 
 from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel
 from fastrecover_kernels.metric.ball_tree import (
-    BONUS,
     CENTRE,
     CHILD,
     EDGE,
@@ -23,21 +22,22 @@ from fastrecover_kernels.metric.ball_tree import (
     HIGH,
     LOW,
     RADIUS,
+    REACH,
     TAG,
     Tree,
     summarise,
 )
 from fastrecover_kernels.metric.distance import distance
 
-NEAREST, FARTHEST, FIRST, LIST, TAKE = range(5)
+NEAREST, FARTHEST, FIRST, LIST, REMOVE = range(5)
 
-_SHRINK = 1 - 1e-11  # Keeps a bound valid despite the rounding of the distances in it.
+_ROUND_DOWN = 1 - 1e-11  # Keeps a bound valid despite the rounding of the distances in it.
 
 
 class Queries(NamedTuple):
     """One entry a query. `scores` holds the bound before a search, and the score found after it.
 
-    `found` is a slot or -1. `LIST` and `TAKE` leave both alone.
+    `found` is a slot or -1. `LIST` and `REMOVE` leave both alone.
     """
 
     X: Floats
@@ -49,7 +49,7 @@ class Queries(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """The (query, slot) `pairs` found by `LIST` or `TAKE`, and their number in `size[0]`.
+    """The (query, slot) `pairs` found by `LIST` or `REMOVE`, and their number in `size[0]`.
 
     It is shared, so those searches run on one thread. It has room for each slot once.
     """
@@ -69,13 +69,15 @@ def _bound(mode: int, sizes: Floats, node: int, own: float, sibling: float) -> f
     """A lower bound on the signed distance to a node's rows, from those to two centres."""
     radius = sizes[node, RADIUS]
     if mode == FARTHEST:
-        return -(own + radius / _SHRINK)
+        return -(own + radius / _ROUND_DOWN)
     if radius == 0:  # Exact, so that a crowd of duplicates is passed over as a tie.
         return own
     if own == math.inf:
         return 0.0
     # d(x, own) - d(x, sibling) changes at most twice as fast as x moves.
-    return max(0.0, own * _SHRINK - radius, (own * _SHRINK - sibling - sizes[node, EDGE]) / 2)
+    return max(
+        0.0, own * _ROUND_DOWN - radius, (own * _ROUND_DOWN - sibling - sizes[node, EDGE]) / 2
+    )
 
 
 @inline_kernel
@@ -99,19 +101,19 @@ def _pop(keys: Floats, nodes: Ints, last: int) -> None:
 
 @inline_kernel
 def _open(tree: Tree, mode: int, node: int, key: float, best: float, code: int) -> bool:
-    bonus = tree.sizes[node, BONUS] if mode == FIRST else 0.0
-    return (key - bonus < best) & wanted(tree.links[node, TAG], code)
+    reach = tree.sizes[node, REACH] if mode == FIRST else 0.0
+    return (key - reach < best) & wanted(tree.links[node, TAG], code)
 
 
 @inline_kernel
 def _visit(
-    tree: Tree, mode: int, asked: Queries, i: int, node: int, listing: Listing
+    tree: Tree, mode: int, queries: Queries, i: int, node: int, listing: Listing
 ) -> tuple[float, float, bool]:
     """Score a leaf's rows, or the centres of a node's children.
 
     Returns the last two distances, and whether anything was found.
     """
-    links, tags, code = tree.links, tree.tags, asked.codes[i]
+    links, tags, code = tree.links, tree.tags, queries.codes[i]
     child = links[node, CHILD]
     low, high = (child, child + 2) if child else (links[node, LOW], links[node, HIGH])
     before, length, hit = 0.0, 0.0, False
@@ -120,58 +122,58 @@ def _visit(
         counts = wanted(tags[slot], code)
         if not (child or counts):
             continue
-        before, length = length, distance(tree.kind, asked.X, i, tree.X, slot)
-        bonus = tree.bonus[slot] if mode == FIRST else 0.0
-        score = -length if mode == FARTHEST else length - bonus
-        if not (score < asked.scores[i] and counts):
+        before, length = length, distance(tree.kind, queries.X, i, tree.X, slot)
+        reach = tree.reach[slot] if mode == FIRST else 0.0
+        score = -length if mode == FARTHEST else length - reach
+        if not (score < queries.scores[i] and counts):
             continue
         if mode < LIST:
-            asked.found[i], asked.scores[i], hit = slot, score, True
+            queries.found[i], queries.scores[i], hit = slot, score, True
             if mode == FIRST:
                 break
         elif not child:
             end, hit = listing.size[0], True
             listing.pairs[end, 0], listing.pairs[end, 1], listing.lengths[end] = i, slot, length
-            listing.size[0], tags[slot] = end + 1, GONE if mode == TAKE else tags[slot]
+            listing.size[0], tags[slot] = end + 1, GONE if mode == REMOVE else tags[slot]
     return before, length, hit
 
 
 @ParallelKernel
 def search(
-    start: int, stop: int, tree: Tree, mode: int, patience: int, asked: Queries, listing: Listing
+    start: int, stop: int, tree: Tree, mode: int, patience: int, queries: Queries, listing: Listing
 ) -> None:
     links, sizes = tree.links, tree.sizes
     keys, nodes = np.empty(len(links) // 2 + 2), np.empty(len(links) // 2 + 2, np.int32)
     for i in range(start, stop):
-        code, node, key, waiting, idle = asked.codes[i], 0, -math.inf, 0, 0
-        asked.found[i], asked.unfinished[i], asked.work[i] = -1, False, 0
+        code, node, key, waiting, idle = queries.codes[i], 0, -math.inf, 0, 0
+        queries.found[i], queries.unfinished[i], queries.work[i] = -1, False, 0
         while True:
-            if _open(tree, mode, node, key, asked.scores[i], code):
-                first, second, hit = _visit(tree, mode, asked, i, node, listing)
+            if _open(tree, mode, node, key, queries.scores[i], code):
+                first, second, hit = _visit(tree, mode, queries, i, node, listing)
                 child = int(links[node, CHILD])
                 seen = 2 if child else links[node, HIGH] - links[node, LOW]
-                asked.work[i] += seen
+                queries.work[i] += seen
                 if hit and mode == FIRST:
                     break
-                if hit and mode == TAKE:
+                if hit and mode == REMOVE:
                     summarise(tree, node)
-                idle = 0 if hit and mode == TAKE else idle + seen
+                idle = 0 if hit and mode == REMOVE else idle + seen
                 if child:  # Go on with the likelier child, and let the other wait.
-                    lean = 2 * (first - second) - sizes[child, EDGE] + sizes[child + 1, EDGE]
-                    side = 1 if (lean > 0) != (mode == FARTHEST) else 0
+                    excess = 2 * (first - second) - sizes[child, EDGE] + sizes[child + 1, EDGE]
+                    side = 1 if (excess > 0) != (mode == FARTHEST) else 0
                     own, sibling = (second, first) if side else (first, second)
                     node, other = child + side, child + 1 - side
                     later = max(key, _bound(mode, sizes, other, sibling, own))
                     key = max(key, _bound(mode, sizes, node, own, sibling))
-                    if _open(tree, mode, other, later, asked.scores[i], code):
+                    if _open(tree, mode, other, later, queries.scores[i], code):
                         # `LIST` visits them all, and latest first suits the cache.
                         _push(keys, nodes, waiting, -float(idle) if mode == LIST else later, other)
                         waiting += 1
                     continue
-            if not waiting or (mode != FIRST and keys[0] >= asked.scores[i]):
+            if not waiting or (mode != FIRST and keys[0] >= queries.scores[i]):
                 break
             if idle > patience:
-                asked.unfinished[i] = True
+                queries.unfinished[i] = True
                 break
             node, key, waiting = int(nodes[0]), keys[0], waiting - 1
             _pop(keys, nodes, waiting)

@@ -1,0 +1,77 @@
+"""Everything that fastrecover uses of numba outside its public API.
+
+No other module names a private part of numba. Each is looked up on use or behind a guard, so a
+release that renames one cannot break the import. Except for `array_data`, losing one costs only
+speed or a convenience.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
+from time import perf_counter
+from typing import Any
+
+from numba import njit
+
+
+@cache
+def hints(*, callable_from_python: bool) -> dict[str, Any]:
+    """The undocumented options that this numba knows, of those that make a kernel cheaper."""
+    wanted = {"no_cfunc_wrapper": True}  # Each wrapper left out saves compile time.
+    if not callable_from_python:  # `_nrt` is reference counting, on every array that is passed.
+        wanted |= {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+    known = getattr(getattr(njit(lambda: None), "targetdescr", None), "options", None)
+    return {name: value for name, value in wanted.items() if hasattr(known, name)}
+
+
+def ignore_failed_cache_writes(dispatcher: Any) -> None:
+    """On a full disk, run the code that was just compiled. numba would raise from the call."""
+
+    def save_if_possible(*args: Any) -> None:
+        with suppress(OSError):
+            save(*args)
+
+    with suppress(AttributeError):
+        save = dispatcher._cache.save_overload
+        dispatcher._cache.save_overload = save_if_possible
+
+
+def array_data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    """Inside an intrinsic, the LLVM pointer to the first element of an array of type `kind`."""
+    return context.make_array(kind)(context, builder, array).data
+
+
+def _listen(
+    kind: str, start: Callable[[Any], None], end: Callable[[Any], None]
+) -> AbstractContextManager[Any]:
+    try:
+        from numba.core.event import Listener, install_listener
+    except ImportError:
+        return nullcontext()
+    methods = {"on_start": staticmethod(start), "on_end": staticmethod(end)}
+    return install_listener(kind, type("Callbacks", (Listener,), methods)())
+
+
+def on_compile(callback: Callable[[], None]) -> AbstractContextManager[Any]:
+    """In this context, call back before each of our kernels that is compiled, not loaded."""
+
+    def start(event: Any) -> None:
+        with suppress(AttributeError, KeyError):
+            if event.data["dispatcher"].__module__.startswith("fastrecover"):
+                callback()
+
+    return _listen("numba:compile", start, lambda event: None)
+
+
+@contextmanager
+def compile_timer() -> Iterator[Callable[[], float]]:
+    """Yields a function that gives the seconds spent compiling or loading, in this context."""
+    starts: list[float] = []  # A stack: compiling a kernel compiles those that it calls.
+    spans: list[float] = []
+
+    def end(event: Any) -> None:
+        if starts and (start := starts.pop()) and not starts:
+            spans.append(perf_counter() - start)
+
+    with _listen("numba:compiler_lock", lambda event: starts.append(perf_counter()), end):
+        yield lambda: sum(spans)
