@@ -1,4 +1,8 @@
-"""All that recovery knows about an assumption: the closure that it allows.
+"""The interface between an assumption about the clusters and the strategies that use it.
+
+An `Assumption` is a frozen statement. Its `Closure` holds one run's answers, labels the rows of a
+`Pool` that follow from them, and suggests what to ask next. A `Cover` is that closure frozen, to be
+applied to all of X.
 
 Any subset of a closure is safe. Leaving a row out can cost a question, never a label.
 """
@@ -17,6 +21,7 @@ from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover_kernels.jit import Floats, Ints
 
 _NEW_POINTS = 2**16  # How many points a predictor's covers prepare for.
+_NEAREST_ROWS = 4096  # Enough labelled rows to rank clusters by, in well under a millisecond.
 
 Cover: TypeAlias = Callable[[Floats, int, Ints], None]
 """`cover(block, start, codes)` fills in the unlabelled codes that it can prove, in a block that
@@ -27,7 +32,8 @@ several threads at once, and does not depend on where blocks are cut."""
 class Suggestion(NamedTuple):
     positions: Ints
     fringe: bool = False
-    """Even the best of them lies close to a known cluster, so more rows may well prove it."""
+    """More rows in the pool may well make these questions needless, as when even the best of them
+    lies close to a known cluster."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,16 @@ class Step:
 
 
 class Closure(ABC):
-    """The clusters of one run, as they grow on a pool. It pickles."""
+    """The clusters of one run, as they grow on a pool. It pickles.
+
+    Attributes
+    ----------
+    lazy
+        Whether `flood` puts proofs off until `suggest` runs short of questions. A result then
+        applies `cover` to the pool's open rows too, with 0 for `start`.
+    """
+
+    lazy: ClassVar[bool] = False
 
     def __init__(self, pool: Pool, rng: np.random.Generator) -> None:
         self.pool, self.rng = pool, rng
@@ -69,7 +84,7 @@ class Closure(ABC):
     def suggest(self, count: int, pending: Ints) -> Suggestion:
         """Up to `count` askable positions, best first, to go with those `pending`.
 
-        It is empty only when no other askable position is left.
+        It is empty only when no other askable position is left, or to wait for those pending.
         """
         askable = self.pool.askable()
         askable[pending] = False
@@ -84,8 +99,21 @@ class Closure(ABC):
         """Known clusters, from the likeliest to hold `point` down."""
         return nearest_first(point, self.pool.X, self.pool.codes)
 
+    def priority(self) -> Callable[[Floats], Floats] | None:
+        """A frozen score for points: of the rows that a sweep leaves open, the highest come into
+        the pool first. With None, a uniform sample comes in."""
+        return None
 
-def nearest_first(point: Floats, X: Floats, codes: Ints, most: int = 4096) -> list[int]:
+    def unresolved(self) -> int:
+        """Roughly how many of the pool's rows have no label yet, for progress bars."""
+        return int(np.count_nonzero(self.pool.codes == UNLABELLED))
+
+    def remark(self) -> str | None:
+        """A sentence for the result, such as why the run asked so much."""
+        return None
+
+
+def nearest_first(point: Floats, X: Floats, codes: Ints, most: int = _NEAREST_ROWS) -> list[int]:
     """The codes by their nearest row to `point`, judged on about `most` of the labelled rows."""
     labelled = np.flatnonzero(codes != UNLABELLED)
     if len(labelled) > most:

@@ -1,4 +1,8 @@
-"""The rows held in memory, on which closures grow before they are applied to all of X."""
+"""The rows held in memory, on which closures grow before they are applied to all of X.
+
+Rows are only appended, so a position never changes. Neither does a code, once it is set: an answer
+or a proof that would change one raises `Contradiction`.
+"""
 
 from typing import Any
 
@@ -6,6 +10,9 @@ import numpy as np
 
 from fastrecover.points import UNLABELLED
 from fastrecover_kernels.jit import Bools, Floats, Ints
+
+# Spare capacity, as a fraction and in rows: appends take amortised constant time, in little memory.
+_SPARE_PART, _SPARE_ROWS = 8, 64
 
 
 class Contradiction(Exception):
@@ -74,7 +81,8 @@ class Pool:
         values = {"rows": rows, "X": X, "codes": UNLABELLED, "asked": False, "steps": 0}
         for name, array in self._store.items():
             if new > len(array):
-                self._store[name] = np.empty((new + new // 8 + 64, *array.shape[1:]), array.dtype)
+                capacity = new + new // _SPARE_PART + _SPARE_ROWS
+                self._store[name] = np.empty((capacity, *array.shape[1:]), array.dtype)
                 self._store[name][:old] = array[:old]
             self._store[name][old:new] = values[name]
         self._expose(new)

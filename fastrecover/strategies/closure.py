@@ -1,6 +1,15 @@
-"""Recovery by closure: flood a small pool, enlarge it when stuck, and sweep all of X about once."""
+"""Recovery by closure: flood a small pool, enlarge it when stuck, and sweep all of X about once.
 
-from collections.abc import Collection, Sequence
+Questions are chosen in a pool of random rows, where the assumption's closure labels what follows
+from the answers. The pool grows when more rows would save questions. Once it has no open row, a
+sweep applies the closure to all of X, and rows left open come into the pool. That repeats until
+none is left.
+
+Every row is in the pool, labelled by a sweep, or counted as outside. Sampling decides only what is
+asked: a row gets a label from the oracle or from the closure, and in no other way.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,23 +22,28 @@ from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strateg
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.rows import hashed_uniform
 
-FIRST_POOL = 2048
+FIRST_POOL = 2048  # It floods in about a millisecond, and holds most clusters above 0.1% of X.
 _WHOLE = 12_000  # Data of at most this many rows is all in the pool from the start.
-_GROWTH = 4
+_GROWTH = 4  # Geometric, so that all the smaller pools cost a third of the last.
 _ROWS_A_QUESTION = 8192  # The pool grows once a question has been wasted for so many of its rows.
 _WORTH_A_SAMPLE = 0.02  # With a smaller share of the pool open, a sweep will leave few rows.
 _ROWS_AN_ANSWER = 32  # With fewer, the pool has too little choice of rows to ask about.
 _POOL_ROWS, _POOL_BYTES = 2**18, 2**27  # Past either, only a sweep's leftovers come in.
+_LEAST_POOL = 256  # However wide the rows are.
+_COLUMNS_A_ROW = 128  # So many columns cost as much to flood as one more narrow row.
+_LEAST_GROWTH = 1.25  # A smaller step is not worth a sample.
+_SWEEPS_TO_FILL = 4  # A sweep brings in at most this part of the pool's limit.
 
 
 @dataclass(frozen=True)
 class _Sweep:
-    """Apply a cover, and shortlist a uniform sample of the rows left open outside the pool."""
+    """Apply a cover, and keep the rows left open outside the pool: by priority, or at random."""
 
     cover: Cover
     pooled: Ints
     keep: int
     salt: int
+    priority: Callable[[Floats], Floats] | None
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[TopK]:
         self.cover(block, start, codes)
@@ -37,7 +51,8 @@ class _Sweep:
         low, high = np.searchsorted(self.pooled, [start, start + len(block)])
         left[self.pooled[low:high] - start] = False
         rows = start + np.flatnonzero(left)
-        return [TopK.of(rows, hashed_uniform(rows, self.salt), self.keep)]
+        scores = self.priority(block[left]) if self.priority else hashed_uniform(rows, self.salt)
+        return [TopK.of(rows, scores, self.keep)]
 
 
 class ClosureStrategy(Strategy):
@@ -50,7 +65,8 @@ class ClosureStrategy(Strategy):
         self.rng = context.rng(0)
         self.pool = Pool(points.m, points.dtype)
         self.closure = assume.closure(self.pool, context.answers.classes, self.rng)
-        self._limit = max(256, min(_POOL_ROWS, _POOL_BYTES // (points.m * points.dtype.itemsize)))
+        fitting = _POOL_BYTES // (points.m * points.dtype.itemsize)
+        self._limit = max(_LEAST_POOL, min(_POOL_ROWS, fitting))
         self._read = 0
         self._codes: Codes | None = None  # Of all X, from the first sweep on.
         self._outside = points.n  # Open rows that are not in the pool.
@@ -64,7 +80,7 @@ class ClosureStrategy(Strategy):
         while True:
             crowded = len(self.pool) < _ROWS_AN_ANSWER * self._read
             thin = self._wasted * _ROWS_A_QUESTION >= len(self.pool) * (
-                1 + self.pool.X.shape[1] // 128
+                1 + self.pool.X.shape[1] // _COLUMNS_A_ROW
             )
             if (thin or crowded) and self._can_sample():
                 self._sample(_GROWTH * len(self.pool))
@@ -85,13 +101,18 @@ class ClosureStrategy(Strategy):
     def outcome(self) -> Outcome:
         self._catch_up()
         codes = None if self._codes is None else self._codes.copy()
-        codes = self.context.points.put(codes, self.pool.rows, self.pool.codes)
+        pooled = self.pool.codes.copy()
+        if self.closure.lazy and (left := int(np.count_nonzero(pooled == UNLABELLED))):
+            self.closure.cover(left, False)(self.pool.X, 0, pooled)
+        codes = self.context.points.put(codes, self.pool.rows, pooled)
         if self._outside:
             codes = self._scan(codes, hold_back=False, keep=0, salt=0)[0]
+        promise = f"The labels are exact if {self.assume!r} holds, which was not tested."
+        remark = self.closure.remark()
         return Outcome(
             codes,
             Source.PROVED,
-            f"The labels are exact if {self.assume!r} holds, which was not tested.",
+            f"{promise} {remark}" if remark else promise,
             gamma=self.assume.gamma,
             prove=Proof(self.closure, self.context.points),
         )
@@ -103,7 +124,7 @@ class ClosureStrategy(Strategy):
         return self.closure.likeliest(point)
 
     def resolved(self) -> int:
-        n, left = self.context.points.n, np.count_nonzero(self.pool.codes == UNLABELLED)
+        n, left = self.context.points.n, self.closure.unresolved()
         if self._codes is None:
             return int(n - n * left // len(self.pool))
         return int(n - left - self._outside)
@@ -141,7 +162,8 @@ class ClosureStrategy(Strategy):
         self.pool.extend(rows, points.take(rows))
 
     def _can_sample(self) -> bool:
-        return self._codes is None and self._outside > 0 and 1.25 * len(self.pool) <= self._limit
+        room = _LEAST_GROWTH * len(self.pool) <= self._limit
+        return self._codes is None and self._outside > 0 and room
 
     def _sample(self, size: int) -> None:
         """Enlarge the pool to about `size` with uniformly random rows."""
@@ -155,7 +177,7 @@ class ClosureStrategy(Strategy):
         self._bring(rows)
 
     def _sweep(self) -> None:
-        keep, salt = self._limit // 4, int(self.rng.integers(2**62))
+        keep, salt = self._limit // _SWEEPS_TO_FILL, int(self.rng.integers(2**62))
         codes = self.context.points.put(self._codes, self.pool.rows, self.pool.codes)
         self._codes, left = self._scan(codes, True, keep, salt)
         self._outside = left.total - len(left.rows)
@@ -163,7 +185,8 @@ class ClosureStrategy(Strategy):
 
     def _scan(self, codes: Codes, hold_back: bool, keep: int, salt: int) -> tuple[Codes, TopK]:
         cover = self.closure.cover(self._outside, hold_back)
-        sweep = _Sweep(cover, np.sort(self.pool.rows), keep, salt)
+        priority = self.closure.priority() if keep else None
+        sweep = _Sweep(cover, np.sort(self.pool.rows), keep, salt, priority)
         codes, (left,) = self.context.points.scan(sweep, codes)
         return codes, left
 

@@ -1,4 +1,9 @@
-"""The chain of steps from answers to a proved row, worked out only when someone asks for it."""
+"""The chain of steps from answers to a proved row, worked out only when someone asks for it.
+
+A run stores no proofs, only the order in which rows were proved (`Pool.steps`). The closure finds
+each step again from rows that came earlier, and so on for those rows. The order falls along the
+chain, so it has no cycle and ends at answers.
+"""
 
 import heapq
 from dataclasses import dataclass
