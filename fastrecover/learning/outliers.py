@@ -1,134 +1,217 @@
-"""The proved rows that are likeliest to be wrong, were the assumption overstated.
+"""The search for rows that stand apart from their class, as those of an unseen class would.
 
-A closure that floods too far takes in rows that stand apart from the cluster: beyond its edge, or
-across a gap that a smaller gamma would not have bridged, as at the centre of a ring.
+It has three steps, and only the second reads every row:
+
+1. Fit each class on a uniform sample, its landmarks: a covariance and a histogram.
+2. Shortlist the rows of greatest Mahalanobis distance, and those farthest from their nearest
+   landmark. That distance is measured only for the few rows in an empty cell of the histogram.
+3. Rank the landmarks and the shortlists together, by the scores of `outlier_scores`.
+
+A foreign landmark hides its neighbours from step 2, but is itself ranked in step 3. The search only
+chooses questions: it never decides a label.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from bisect import bisect
+from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
-from fastrecover.geometry.frame import Frame
-from fastrecover.learning.ledges import ledges
-from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric, TreeMetric
-from fastrecover.points import Codes, Points, TopK
+from fastrecover import parallel
+from fastrecover.geometry.frame import stack
+from fastrecover.learning.embedding import (
+    Embedding,
+    draw_sample,
+    needs_pivots,
+    rows_at_once,
+    spanning_tree,
+)
+from fastrecover.learning.outlier_scores import SCORES, Candidates, Score
+from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric
+from fastrecover.points import UNLABELLED, Codes, Points, TopK
 from fastrecover.points.groups import rows_by_code
+from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.learning.spanning import join_order
+from fastrecover_kernels.learning.screening import (
+    REMOTE,
+    SPARSE,
+    Screen,
+    fill_histogram,
+    screen_rows,
+)
 
-_MARKS, _SLOW_MARKS, _COARSE_MARKS = 1024, 192, 32  # Sampled rows of one cluster.
-_SAMPLE_VALUES = 2**23
-_WHOLE = 2**16  # Up to this many rows, the sample is all of them.
-_OUTLIERS = 16
-_HUDDLE = 8  # The largest tight group that is looked for.
-_HUDDLERS = 384
-_SIDED = 6  # The most columns in which a sample shows a cluster's sides.
-_SIDES = 640  # Tried in all.
-_WHITENED = 64  # The most columns in which a sample gives a usable covariance.
-_COARSE = 0.2  # A sample with gaps of this share of its width shows only gross strays.
-_TAIL = 0.01
+_SAMPLE_A_CLASS, _LEAST_SAMPLE, _MOST_SAMPLE = 1024, 6144, 2**15  # A few milliseconds' work.
+_MOST_LANDMARKS = 3072  # Of one class. Its spanning tree takes time quadratic in them.
+_MOST_ROOTS = 256  # A class's latest answers, from which that tree grows.
+_ROWS_A_DIMENSION = 4  # With fewer landmarks, a covariance is mostly noise.
+_PIVOTS = 8  # One vector of features.
+_REMOTE_ROWS, _SPARSE_ROWS = 64, 256  # The lengths of a class's two shortlists.
+_MEASURED_ROWS = 4096  # About so many rows of X get past each of the two tests,
+_LEAST_SHARE = 0.005  # or this share of them, which is the least that a sample can show.
+_MOST_RANKED = 256  # By each score. Further down, a random row is as good a check.
+_BUCKETS = 2**13  # Of a histogram: few collide, and several classes' fit in the first cache.
+_FINENESS = 2.0 ** np.arange(-3, 6, 0.25)  # The grids tried, in cells to a standard deviation.
 
 
-class _Portrait:
-    """A uniform sample of one cluster, against which its other rows are scored.
+class _ClassModel:
+    """One class's landmarks, and the tests that about `share` of its other rows get past."""
 
-    Each sampled row stands for `weight` rows. With no metric, distances are whitened.
+    def __init__(
+        self, rows: Ints, X: Floats, metric: Metric | None, pivots: int, share: float
+    ) -> None:
+        self.rows, self.embedding = rows, Embedding(X, metric, pivots)
+        frame = self.embedding.frame
+        self._has_covariance = len(X) >= _ROWS_A_DIMENSION * (frame.rank + 1)
+        whitens = self._has_covariance and metric is None and not pivots
+        self._coordinates = self.embedding.whitened if whitens else self.embedding.scaled
+        self._index = EUCLIDEAN.index(self._coordinates(frame.points))
+        norms = np.sort(np.einsum("ij,ij->i", frame.coordinates, frame.coordinates))
+        self.radius = norms[int((1 - share) * (len(X) - 1))]
+        self.fineness, self.occupied = _histogram(frame.coordinates, share)
+
+    def shortlist(self, rows: Ints, features: Floats, flags: Ints, norms: Floats) -> list[TopK]:
+        """Of these flagged rows, the most remote and those farthest from every landmark."""
+        remote, sparse = flags & REMOTE > 0, flags & SPARSE > 0
+        distances = self._index.nearest(self._coordinates(features[sparse])).distances
+        return [
+            TopK.of(rows[remote], norms[remote], _REMOTE_ROWS),
+            TopK.of(rows[sparse], distances, _SPARSE_ROWS),
+        ]
+
+    def candidates(self, more: Floats, answered: Bools) -> Candidates:
+        """The landmarks, followed by the rows with these features."""
+        frame = self.embedding.frame
+        features = np.concatenate([frame.points, more])
+        norms = frame.locate(features)[1] if self._has_covariance else np.zeros(len(features))
+        tree = spanning_tree(self._coordinates(features), answered)
+        return Candidates(features, np.sqrt(norms), tree, len(self.rows))
+
+
+def _histogram(Y: Floats, share: float) -> tuple[float, Bools]:
+    """The finest grid in which at most `share` of new rows fall in empty cells, and its others.
+
+    By Good and Turing's estimate, that is the share of the sample that is alone in its cell.
+    """
+    at = bisect(
+        _FINENESS,
+        share * len(Y),
+        lo=1,
+        key=lambda fineness: fill_histogram(Y, fineness, np.zeros(_BUCKETS, np.int16)),
+    )
+    counts = np.zeros(_BUCKETS, np.int16)
+    fill_histogram(Y, _FINENESS[at - 1], counts)
+    return _FINENESS[at - 1], counts > 0
+
+
+class OutlierSearch:
+    """Fitted on a sample, it is a `Visitor` of all the rows, and ranks from what that returns.
+
+    Parameters
+    ----------
+    rows, X, codes
+        The sample, in random order: row numbers, values and codes. It needs one row with a code.
+        A class that it lacks is passed over, as is any row with no code.
+    metrics
+        Each class's own distance, or None to whiten that class.
+    n
+        How many rows there are in all.
     """
 
-    def __init__(self, rows: Ints, X: Floats, metric: Metric | None, weight: float) -> None:
-        self.metric = metric or EUCLIDEAN
-        most = _MARKS if isinstance(self.metric, TreeMetric) else _SLOW_MARKS
-        self.rows, self.strays = rows[:most], most // 3
-        # Enough strays to fill the holes between the marks, so that those are not taken for gaps.
-        self._stray_share = float(np.clip(self.strays / (weight * len(X)), _TAIL, 0.5))
-        self.frame = Frame(X, rounds=1) if X.shape[1] <= min(_WHITENED, len(X) // 4) else None
-        self.whitens = metric is None and self.frame is not None and self.frame.rank > 0
-        marks, norms = self._look(X, np.arange(len(X)))
-        self.usual_norm = np.quantile(norms, [0.9, 1 - _TAIL])
-        width = self.metric.between(marks[:1], marks[:most]).max()
-        self._mark(marks[:most])
-        # Neighbours are looked for only in a sample that is the whole cluster.
-        self._near = self.reach / 2 if weight <= 1 and most == _MARKS else 0.0
-        if self.reach > _COARSE * width:
-            self._mark(marks[:_COARSE_MARKS])
-
-    def _mark(self, marks: Floats) -> None:
-        """Index the marks, each with the reach that leaves few rows of the cluster unreached."""
-        self.index = self.metric.quick_index(marks)
-        own = np.arange(min(len(marks), 256))
-        self.index.tag(own, own)
-        gaps = self.index.nearest(marks[own], codes=own).distances
-        self.index.tag(own, -1)
-        self.reach = float(np.quantile(gaps, 1 - self._stray_share)) if len(marks) > 1 else 0.0
-        self.index.set_reach(np.full(len(marks), self.reach))
-
-    def _look(self, X: Floats, rows: Ints) -> tuple[Floats, Floats]:
-        """These rows as the metric takes them, and how far out each lies."""
-        if self.frame is None:
-            return X.take(rows, axis=0), np.zeros(len(rows))
-        Y, norms = self.frame.locate(X, rows)
-        if self.whitens:
-            return np.clip(Y[:, : self.frame.rank], -1e30, 1e30).astype(np.float32), norms
-        return X.take(rows, axis=0), norms
-
-    def shortlist(self, block: Floats, start: int, rows: Ints) -> list[TopK]:
-        """The rows furthest from every mark, and those furthest out."""
-        seen, norms = self._look(block, rows)
-        apart = np.flatnonzero(self.index.reaching(seen) < 0)
-        gaps = self.index.nearest(seen[apart]).distances
-        out = np.flatnonzero(norms > self.usual_norm[0])
-        return [
-            TopK.of(start + rows[apart], gaps, self.strays),
-            TopK.of(start + rows[out], norms[out], _OUTLIERS),
+    def __init__(
+        self, rows: Ints, X: Floats, codes: Ints, metrics: Sequence[Metric | None], n: int
+    ) -> None:
+        self._pivots = _PIVOTS * any(needs_pivots(X.shape[1], metric) for metric in metrics)
+        share = float(np.clip(_MEASURED_ROWS / n, _LEAST_SHARE, 1))
+        members = [at[:_MOST_LANDMARKS] for at in rows_by_code(codes, len(metrics))]
+        present = [code for code, at in enumerate(members) if len(at)]
+        self._models = models = [
+            _ClassModel(rows[members[c]], X[members[c]], metrics[c], self._pivots, share)
+            for c in present
         ]
-
-    def isolation(self, X: Floats, answered: Bools) -> Floats:
-        """For each row, how unusual a step joins it to the answers in a spanning tree."""
-        seen = self._look(X, np.arange(len(X)))[0]
-        order, steps = join_order(np.minimum(self.metric.between(seen, seen), 1e300), answered)
-        # A long step followed by short ones has entered a group, which chance seldom makes.
-        entering = np.maximum(steps - np.append(steps[1:], np.inf), 0)
-        scores = np.zeros(len(X))
-        if steps.any():
-            scores[order] = (steps + 2 * entering) / np.quantile(steps[steps > 0], 0.95)
-        return scores
-
-    def huddles(self, rows: Ints, X: Floats) -> tuple[Ints, Floats]:
-        """Some rows with very near neighbours, and how sharply those stand off from the next."""
-        if len(X) <= 2 * _HUDDLE or not self._near:
-            return rows[:0], np.empty(0)
-        seen, own = self._look(X, np.arange(len(X)))[0], np.arange(len(X))
-        index = self.metric.index(seen)
-        index.tag(own, own)
-        gaps = index.nearest(seen, self._near, own).distances
-        close = TopK.of(own, -np.where(gaps > 0, gaps, np.inf), _HUDDLERS)
-        close_rows = close.rows[close.scores > -self._near]
-        lengths = self.metric.between(seen[close_rows], seen)
-        nearest = np.sort(np.partition(lengths, _HUDDLE, axis=1)[:, : _HUDDLE + 1], axis=1)[:, 1:]
-        # The chance that s neighbours lie within a share t of the next one's distance is t^(s m).
-        jumps: Any = np.diff(np.log(np.maximum(nearest, 1e-300)), axis=1) * np.arange(1, _HUDDLE)
-        return rows[close_rows], jumps.max(axis=1)
-
-    def remoteness(self, norms: Floats) -> Floats:
-        """How far out these are, in units of how quickly the sample's own tail thins."""
-        low, high = np.sqrt(self.usual_norm)
-        return (np.sqrt(norms) - high) / max(high - low, 1e-9)
-
-
-@dataclass(frozen=True)
-class _Survey:
-    portraits: Sequence[_Portrait]
+        # Each code's model. The spare last entry is that of `UNLABELLED`, which is -1.
+        self._model_of = np.full(len(metrics) + 1, -1, np.int32)
+        self._model_of[present] = range(len(present))
+        self._screen = Screen(
+            stack([model.embedding.frame for model in models]),
+            np.array([model.radius for model in models]),
+            np.array([model.fineness for model in models]),
+            np.array([model.occupied for model in models]),
+        )
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[TopK]:
-        members = rows_by_code(codes, len(self.portraits))
-        return [
-            shortlist
-            for portrait, rows in zip(self.portraits, members, strict=True)
-            for shortlist in portrait.shortlist(block, start, rows.astype(np.int64))
+        """Two shortlists for each class. The codes are only read."""
+        features = frozen(self._features(block, codes))
+        flags, norms = np.empty(len(block), np.uint8), np.empty(len(block))
+        cost = 8 + self._screen.charts.axes[0].size / 24
+        arguments = features, frozen(codes), self._model_of, self._screen, flags, norms
+        parallel.run(screen_rows, len(block), cost, *arguments)
+        flagged, lists = np.flatnonzero(flags > 0), []
+        for model, at in zip(self._models, self._split(codes[flagged]), strict=True):
+            rows = flagged[at]
+            lists += model.shortlist(start + rows, features[rows], flags[rows], norms[rows])
+        return lists
+
+    def rank(
+        self,
+        points: Points,
+        lists: Sequence[TopK],
+        answered: Ints,
+        answer_codes: Ints,
+        scores: Sequence[Score] = SCORES,
+    ) -> list[int]:
+        """Rows with no answer, from the merged shortlists: the best by each score in turn."""
+        roots = [answered[at[-_MOST_ROOTS:]] for at in self._split(answer_codes)]
+        extras = [
+            np.setdiff1d(np.concatenate([remote.rows, sparse.rows, own]), model.rows)
+            for model, remote, sparse, own in zip(
+                self._models, lists[::2], lists[1::2], roots, strict=True
+            )
         ]
+        rows, values = [], []
+        for model, extra, more in zip(
+            self._models, extras, self._read(points, extras), strict=True
+        ):
+            rows.append(np.append(model.rows, extra))
+            candidates = model.candidates(more, np.isin(rows[-1], answered))
+            values.append([score(candidates) for score in scores])
+        ranked = np.concatenate(rows)
+        fresh = ~np.isin(ranked, answered)
+        return in_turn([_best(ranked[fresh], each[fresh]) for each in np.hstack(values)])
+
+    def _split(self, codes: Ints) -> list[Ints]:
+        """For each model, the positions of its code."""
+        return rows_by_code(self._model_of[codes], len(self._models))
+
+    def _features(self, X: Floats, codes: Ints) -> Floats:
+        if not self._pivots:
+            return X
+        features = np.zeros((len(X), self._pivots))
+        for model, at in zip(self._models, self._split(codes), strict=True):
+            if len(at):
+                features[at] = model.embedding.features(X[at])
+        return features
+
+    def _read(self, points: Points, groups: Sequence[Ints]) -> list[Floats]:
+        """The features of one group of rows for each model, in as few reads as memory allows."""
+        rows, sizes, step = np.concatenate(groups), [*map(len, groups)], rows_at_once(points)
+        codes = np.flatnonzero(self._model_of >= 0).repeat(sizes)
+        parts = [
+            self._features(points.take(rows[low : low + step]), codes[low : low + step])
+            for low in range(0, max(1, len(rows)), step)
+        ]
+        return np.split(np.concatenate(parts), np.cumsum(sizes)[:-1])
+
+
+def _best(rows: Ints, scores: Floats) -> list[int]:
+    at = np.flatnonzero(scores > 0)
+    best = TopK.of(at, scores[at], _MOST_RANKED)
+    return rows[best.rows[np.argsort(-best.scores, kind="stable")]].tolist()
+
+
+def in_turn(rankings: Sequence[Sequence[int]]) -> list[int]:
+    """The first row of each ranking, then the second of each, and so on, with no repeats."""
+    rows = (row for turn in zip_longest(*rankings) for row in turn if row is not None)
+    return list(dict.fromkeys(rows))
 
 
 def find_outliers(
@@ -137,52 +220,25 @@ def find_outliers(
     answered: Ints,
     metrics: Sequence[Metric | None],
     rng: np.random.Generator,
+    scores: Sequence[Score] = SCORES,
 ) -> list[int]:
-    """Rows with no answer, from the likeliest to belong to an unseen cluster down. It costs a scan.
+    """Rows with no answer, from the likeliest to belong to an unseen class down. It costs a scan.
 
     `codes` labels the rows, `answered` are those that have an answer, and `metrics` has each
-    cluster's own distance, or None where no distance is assumed.
+    class's own distance, or None where no distance is assumed.
     """
-    classes, asked = metrics, set(answered.tolist())
     answer_codes = points.get(codes, answered)
-    size = points.n if points.n <= _WHOLE else min(_MARKS * len(classes), _WHOLE)
-    sample = rng.choice(points.n, min(size, 1 + _SAMPLE_VALUES // points.m), replace=False)
-    sample = np.concatenate([sample, np.setdiff1d(answered, sample)])
-    X, members = points.take(sample), rows_by_code(points.get(codes, sample), len(classes))
-    weight = points.n / len(sample)
-    portraits = [
-        _Portrait(sample[at], X[at], label, weight)
-        for at, label in zip(members, classes, strict=True)
-    ]
-    lists = points.scan(_Survey(portraits), codes)[1]
-    roots = [answered[answer_codes == c][:_SLOW_MARKS] for c in range(len(classes))]
-    groups = [
-        np.unique(np.concatenate([portrait.rows, strays.rows, root]))
-        for portrait, strays, root in zip(portraits, lists[::2], roots, strict=True)
-    ]
-    values = np.split(points.take(np.concatenate(groups)), np.cumsum([*map(len, groups)])[:-1])
-    isolated = [
-        portrait.isolation(X, np.isin(rows, root))
-        for portrait, X, rows, root in zip(portraits, values, groups, roots, strict=True)
-    ]
-    remote = [
-        (far.rows, p.remoteness(far.scores)) for p, far in zip(portraits, lists[1::2], strict=True)
-    ]
-    huddled = [p.huddles(sample[at], X[at]) for p, at in zip(portraits, members, strict=True)]
-    stepped: list[tuple[Ints, Floats]] = [(sample[:0], np.empty(0))]
-    for at, rows, extra in zip(members, groups, values, strict=True) if points.m <= _SIDED else ():
-        new = ~np.isin(rows, sample[at])
-        sides = max(8, min(128, _SIDES // len(classes)))
-        tops, scores = ledges(np.vstack([X[at], extra[new]]), len(at), weight, sides, rng)
-        stepped.append((np.append(sample[at], rows[new])[tops], scores))
-    queues = [
-        [row for row in dict.fromkeys(_best_first(scored)) if row not in asked]
-        for scored in (zip(groups, isolated, strict=True), remote, huddled, stepped)
-    ]
-    in_turn = (row for pair in zip_longest(*queues) for row in pair if row is not None)
-    return list(dict.fromkeys(in_turn))
-
-
-def _best_first(scored: Iterable[tuple[Ints, Floats]]) -> list[int]:
-    rows, scores = zip(*scored, strict=True)
-    return np.concatenate(rows)[np.argsort(-np.concatenate(scores), kind="stable")].tolist()
+    size = min(max(_SAMPLE_A_CLASS * len(metrics), _LEAST_SAMPLE), _MOST_SAMPLE)
+    rows = draw_sample(points, size, rng)
+    sample_codes = points.get(codes, rows)
+    # A class too small to have been drawn is stood for by its first answer.
+    classes, firsts = np.unique(answer_codes, return_index=True)
+    missed = firsts[~np.isin(classes, sample_codes)][: rows_at_once(points)]
+    rows, sample_codes = (
+        np.append(rows, answered[missed]),
+        np.r_[sample_codes, answer_codes[missed]],
+    )
+    if sample_codes.max() == UNLABELLED:
+        return []
+    search = OutlierSearch(rows, points.take(rows), sample_codes, metrics, points.n)
+    return search.rank(points, points.scan(search, codes)[1], answered, answer_codes, scores)
