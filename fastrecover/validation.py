@@ -14,6 +14,12 @@ from fastrecover_kernels.jit import Floats
 from fastrecover_kernels.rows import RUN, flag_nonfinite
 
 MAX_COLUMNS = 1_000_000
+EXACT_UP_TO = 2**53  # Beyond it, float64 skips whole numbers.
+
+
+def is_a(value: Any, module: str, kind: str) -> bool:
+    """`isinstance`, without importing a library that the user has not."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def as_table(value: Any, name: str) -> NDArray[Any]:
@@ -25,16 +31,37 @@ def as_table(value: Any, name: str) -> NDArray[Any]:
             "columns first (TruncatedSVD, for instance)"
         )
     if np.ma.is_masked(value):
-        value = value.astype(np.float64).filled(np.nan)
+        value = value.astype(np.float64).filled(np.nan)  # It is refused when it is read.
+    if not isinstance(value, np.ndarray | list | tuple):
+        from fastrecover import points  # It is built on this module.
+
+        if frame := points.as_frame(value, name):
+            value = points.as_points(frame, name)
+        value = value.table if isinstance(value, points.ArrayPoints) else value
     try:
         table = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must have the same number of values in every row") from error
     check_shape(table.shape, name)
-    if table.dtype.kind in "OUS":
-        table = _numbers_from_objects(np.asarray(value, dtype=object), name)
+    if objects := table.dtype.kind in "OUS":
+        value = np.asarray(value, dtype=object)
+        table = _numbers_from_objects(value, name)
     check_dtype(table.dtype, name)
+    if table.dtype.kind == "f" and (isinstance(value, list | tuple) or objects):
+        for row, column in np.argwhere(np.abs(table) >= np.float64(EXACT_UP_TO)):
+            check_exact(value[row][column], name, row, int(column))
     return table
+
+
+def check_exact(cell: Any, name: str, row: int, column: Any) -> None:
+    """Refuse a whole number that float64 rounds. That would merge distinct points."""
+    if isinstance(cell, float | np.floating) or not str(cell).lstrip("+-").isdecimal():
+        return
+    if int(cell) != float(cell):
+        raise ValueError(
+            f"{name} has {cell} in row {row}, column {column!r}, which float64 cannot hold "
+            "exactly: subtract an offset, or convert it yourself"
+        )
 
 
 def check_shape(shape: tuple[int, ...], name: str) -> None:
@@ -90,15 +117,10 @@ def as_floats(table: NDArray[Any], name: str, first_row: int = 0) -> Floats:
     """Read-only, C-contiguous float32 or float64: the one array type that kernels compile for."""
     floats = np.require(table, float_type(table.dtype), ["C", "A", "E"])
     if table.dtype.kind in "iu" and table.dtype.itemsize == 8:
-        # Rounding would merge distinct points, and a duplicate shares its twin's label.
         with np.errstate(invalid="ignore"):
             rounded = floats.astype(table.dtype) != table
-        if rounded.any():
-            row, column = np.argwhere(rounded)[0]
-            raise ValueError(
-                f"{name} has {table[row, column]} in row {first_row + row}, column {column}, "
-                "which float64 cannot hold exactly: subtract an offset, or convert it yourself"
-            )
+        for row, column in np.argwhere(rounded) if rounded.any() else ():
+            check_exact(table[row, column], name, first_row + row, int(column))
     return frozen(floats)
 
 

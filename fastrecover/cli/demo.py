@@ -5,12 +5,12 @@ import time
 
 import click
 import numpy as np
-from numba.core import event
 
 import fastrecover as fr
 from fastrecover.cli.options import json_option, threads_option
 from fastrecover.cli.recover import summarise
 from fastrecover.cli.report import Exit, plain_errors, report
+from fastrecover_kernels.numba_internals import compile_timer
 
 _COLUMNS, _CLUSTERS, _GAMMA = 8, 5, 1.0
 
@@ -30,12 +30,12 @@ def demo(rows: int, seed: int, threads: int | None, as_json: bool) -> None:
     """
     with plain_errors():
         X, y = fr.datasets.make_clusters(rows, _COLUMNS, _CLUSTERS, _GAMMA, seed)
-        assume, loading = fr.HullMargin(_GAMMA), event.TimingListener()
-        with event.install_listener("numba:compiler_lock", loading):
+        assume = fr.HullMargin(_GAMMA)
+        with compile_timer() as loading:
             start = time.perf_counter()
             result = fr.recover(X, y.take, assume, seed=seed, n_jobs=threads)
             elapsed = time.perf_counter() - start
-        kernels = loading.duration if loading.done else 0.0
+        kernels = loading()
         wrong = int(np.count_nonzero(result.labels != y))
         summary = {"wrong": wrong, "seconds": elapsed - kernels, "compile_seconds": kernels}
         text = (

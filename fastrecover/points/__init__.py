@@ -1,21 +1,42 @@
 """Where the points live. Everything above reads them through `Points` alone."""
 
-import sys
 from typing import Any
 
-from fastrecover.points.array import ArrayPoints
+from fastrecover.points.array import ArrayPoints, StoredPoints
+from fastrecover.points.encoding import Cells, FramePoints
+from fastrecover.points.frames import as_frame
 from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor
+from fastrecover.validation import is_a
 
 __all__ = ["UNLABELLED", "ArrayPoints", "Codes", "Points", "TopK", "Visitor", "as_points"]
 
 
-def as_points(value: Any, name: str = "X") -> Points:
-    """Wrap an array, memory map, frame, list or Dask array, without reading its values."""
+def as_points(value: Any, name: str = "X", cells: Cells | None = None) -> Points:
+    """Wrap an array, memory map, frame, list, or Zarr, HDF5 or Dask array, without copying it.
+
+    `cells` says what becomes of a frame's cells that are not numbers. "exact", the default,
+    refuses them. "encode" makes features of categories and gaps, for a learner. "stand_in" leaves
+    categories out and lists the rows with a gap as `incomplete`, for a stated assumption. Both
+    pass over text, dates and row counters, with one warning. Points are read anew only if `cells`
+    names another reading than theirs.
+    """
+    if isinstance(value, FramePoints) and cells not in (None, value.cells):
+        return FramePoints(value.frame, name, cells or "exact", note=False)
     if isinstance(value, Points):
         return value
-    dask = sys.modules.get("dask.array")
-    if dask and isinstance(value, dask.Array):
+    if is_a(value, "dask.array", "Array"):
         from fastrecover.points.distributed import DaskPoints
 
         return DaskPoints(value, name)
-    return ArrayPoints(value, name)
+    if is_a(value, "zarr", "Array") or is_a(value, "h5py", "Dataset"):
+        return StoredPoints(value, name)
+    frame = as_frame(value, name)
+    return ArrayPoints(value, name) if frame is None else FramePoints(frame, name, cells or "exact")
+
+
+def complete_points(value: Any, name: str = "X") -> Points:
+    """The points that a stated assumption is about, for measuring it. No cell may be missing."""
+    points = as_points(value, name, "stand_in")
+    for row in points.incomplete[:1]:
+        raise ValueError(f"{name} has a missing cell in row {row}: leave such rows out")
+    return points

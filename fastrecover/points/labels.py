@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.points.source import Points
+from fastrecover.validation import is_a
 from fastrecover_kernels.jit import Ints
 
 _PLAIN = "biufUS"  # The kinds of NumPy value that Python holds exactly.
@@ -50,7 +51,7 @@ def read_replies(values: Any, rows: Sequence[int] | None, points: Points, name: 
     The caller checks that there is one item for each question.
     """
     values = _one_column(values, name)
-    items = _items(values, name)
+    items = as_list(values, name)
     if rows is None or not _is_series(values) or len(rows) != len(items):
         return items
     asked = np.asarray(rows, np.int64)
@@ -80,7 +81,7 @@ def read_known(known: Any, points: Points) -> dict[Any, Any]:
         if _is_series(known) and points.index is None and not _is_default(known.index):
             raise _ambiguous("known", "known.to_dict() if the index holds positions in X")
         column = read_column(known, points, "known")
-        keys, items = range(points.n), _items(column, "known")
+        keys, items = range(points.n), as_list(column, "known")
     else:
         raise TypeError(f"known must map questions to answers, unlike a {type(known).__name__}")
     labels = ((key, read_label(item, "known", key)) for key, item in zip(keys, items, strict=True))
@@ -93,7 +94,7 @@ def read_column(values: Any, points: Points | int, name: str) -> NDArray[Any]:
     values = _one_column(values, name)
     labels = _plain_array(values)
     if labels is None:
-        items = (read_label(item, name, row) for row, item in enumerate(_items(values, name)))
+        items = (read_label(item, name, row) for row, item in enumerate(as_list(values, name)))
         labels = np.fromiter(items, object)
     if labels.shape != (n,):
         raise ValueError(f"{name} must have one label for each of {n} rows, not {labels.shape}")
@@ -159,7 +160,7 @@ def _one_column(values: Any, name: str) -> Any:
     return values[:, 0] if len(shape) == 2 and shape[1] == 1 else values
 
 
-def _items(values: Any, name: str) -> list[Any]:
+def as_list(values: Any, name: str) -> list[Any]:
     """A container's items, by its own conversion: NumPy's rounds whole numbers beside a null."""
     if not isinstance(values, np.ndarray):
         for method in ("to_pylist", "to_list", "tolist"):
@@ -185,8 +186,7 @@ def _plain_array(values: Any) -> NDArray[Any] | None:
 
 
 def _is_series(values: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(values, pandas.Series)
+    return is_a(values, "pandas", "Series")
 
 
 def _index(keys: Any) -> Any:

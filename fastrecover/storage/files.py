@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from fastrecover.points import Codes
 
+_SIGNATURE = b"\nfastrecover codes\n"  # After the array, where NumPy does not look.
+
 
 def as_path(value: Any, name: str) -> Path:
     """An absolute path without links, which a later change of directory does not move."""
@@ -67,25 +69,25 @@ def as_codes_path(out: Any, X: Any, journal: Any) -> Path:
     check_writable(path, "out")
     if journal is not None and same_file(path, as_path(journal, "journal")):
         raise ValueError(f"out and journal must be different files, but both are {path}")
-    while X is not None:
-        if isinstance(X, np.memmap) and X.filename and same_file(path, Path(X.filename)):
-            raise ValueError(f"out must not be the file that X is read from, {path}")
-        X = X.base if isinstance(X, np.ndarray) else None
-    # X may also have been loaded from this file, or reach it through Dask.
+    if isinstance(X, np.memmap) and X.filename and same_file(path, Path(X.filename)):
+        raise ValueError(f"out must not be the file that X is read from, {path}")
     if path.exists() and path.stat().st_size and not _holds_codes(path):
-        raise ValueError(f"out would overwrite {path}, which holds something other than codes")
+        raise ValueError(
+            f"out would overwrite {path}, which holds something other than codes that fastrecover "
+            "signed: delete it, or choose another name"
+        )
     return path
 
 
 def _holds_codes(path: Path) -> bool:
-    try:
-        stored = np.lib.format.open_memmap(path, "r")
-    except ValueError:
-        return False
-    return stored.ndim == 1 and stored.dtype == np.int32
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(_SIGNATURE)))
+        return file.read() == _SIGNATURE
 
 
 def save_codes(path: Path, codes: Codes) -> None:
     pieces = [codes] if isinstance(codes, np.ndarray) else map(np.asarray, codes.blocks)
     with replacing(path) as draft:
         write_npy(draft, len(codes), np.dtype(np.int32), pieces)
+        with draft.open("ab") as file:
+            file.write(_SIGNATURE)

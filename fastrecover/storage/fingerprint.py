@@ -5,14 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastrecover.points import Points, TopK
+from fastrecover.points.encoding import FramePoints
+from fastrecover.validation import frozen
 from fastrecover_kernels.fingerprint import hash_values
 from fastrecover_kernels.jit import Floats, Ints
 
 
 def fingerprint(points: Points) -> str:
-    """The shape and a hash of the values, whatever their layout, precision and blocks."""
-    _, (hashed,) = points.scan(_hash_block)
-    return f"{points.n}x{points.m}:{hashed.total % 2**64:016x}"
+    """The shape and a hash of the values, whatever their layout, precision and blocks.
+
+    A frame is known by the numbers written in it, whichever are features and however gaps are
+    filled. Its categories count only if it has no numbers.
+    """
+    if not isinstance(points, FramePoints):
+        m, total = points.m, points.scan(_hash_block)[1][0].total
+    else:
+        frame, total = points.frame, 0
+        places = frame.numbers() if len(frame.numbers()) else np.arange(frame.width)
+        m = len(places)
+        for start, block in frame.blocks():
+            values = np.nan_to_num(
+                block.take(places, axis=1), nan=np.inf
+            )  # NaN has many spellings.
+            total += int(hash_values(frozen(values).reshape(-1), start * m))
+    return f"{points.n}x{m}:{total % 2**64:016x}"
 
 
 def _hash_block(block: Floats, start: int, codes: Ints) -> Sequence[TopK]:
