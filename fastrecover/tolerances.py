@@ -20,12 +20,13 @@ class Flatness(NamedTuple):
     most_noise: dict[int, float]  # By the bytes in a value.
     off_hull: float  # How many times that noise a point may lie off the set.
     widens: bool  # Whether that grows far from the set, where its noise has tilted it.
+    exact_integers: bool  # Whether a column of whole numbers is taken to carry no rounding.
 
 
-LENIENT = Flatness(2, 32, {4: 1e-4, 8: 1e-4}, 2, True)
+LENIENT = Flatness(2, 32, {4: 1e-4, 8: 1e-4}, 2, True, False)
 """For questions about a hull, which should accept whatever was meant to lie on it."""
 
-PROVING = Flatness(1, 0, {4: 1e-5, 8: 1e-12}, 2.5, False)
+PROVING = Flatness(1, 0, {4: 1e-5, 8: 1e-12}, 2.5, False, True)
 """For proofs. Data that is thin, tilted and far from the origin can hold real gaps of a few dozen
 roundings. Taking noise for a dimension only costs questions."""
 
@@ -42,11 +43,19 @@ allowance by which `Hull.contains` is closed."""
 LEVEL_SLACK = 1e-11
 """What rounding leaves in the upper bound of a level of 0, at any rank that is allowed."""
 
+LP_FEASIBILITY, LP_ZERO = 1e-10, 1e-12
+"""The least that HiGHS allows for its feasibility tolerances, and for the entries that it drops.
+They are absolute, and apply to whitened coordinates. Its answers are checked afterwards."""
+
 EPSILON = 2.0**-52
 """The spacing of float64 at 1."""
 
 CHORD_ERROR = 8 * EPSILON
-"""The rounding in the chord between two rows scaled to length 1. Nearer rows are parallel."""
+"""The rounding in the chord between two rows scaled to length 1. Nearer rows are parallel.
+It also bounds the rounding in a Jensen-Shannon distance, between rows scaled to sum to 1."""
+
+NEGATIVE_DISTANCE = 1e-6
+"""How far below 0 a user's distance may round, as 1 - cos does in float32, and be read as 0."""
 
 MATRIX_ERROR = 1e-8
 """How negative an eigenvalue of a Mahalanobis matrix may be, beside the largest, and still count as

@@ -12,7 +12,8 @@ def box_tree(low: Floats, high: Floats) -> BoxTree:
     m, slots = low.shape[1], WIDTH
     while slots < len(low):
         slots *= WIDTH
-    leaves = _arrange(low / 2 + high / 2, np.arange(len(low)), slots)
+    # Centres at half scale, so that neither they nor their differences overflow.
+    leaves = _arrange(low / 4 + high / 4, np.arange(len(low)), slots)
     sides = []
     for corners, merge, empty in ((low, np.min, np.inf), (high, np.max, -np.inf)):
         levels = [np.vstack([corners, np.full(m, empty)])[leaves].reshape(-1, WIDTH, m)]

@@ -1,4 +1,8 @@
-"""The affine hull of some points, with coordinates in which they are round."""
+"""The affine hull of some points, and whitened coordinates within it.
+
+The rank comes from pivoted Gram-Schmidt, in units of each column's rounding noise. The coordinates
+are an affine map, so they keep every level, and in them the LPs are well conditioned.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from fastrecover import parallel
+from fastrecover.geometry.integer_hull import IntegerHull
 from fastrecover.tolerances import EPSILON, LEAST_NOISE, LENIENT, Flatness
 from fastrecover.validation import frozen
 from fastrecover_kernels.convex.frame import Charts, find_span, locate, measure_columns, whiten
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros
 
-MAX_COLUMNS = 4096
+MAX_COLUMNS = 4096  # A chart holds m^2 values, and takes m^3 steps to make.
 
 
 def check_width(m: int, name: str) -> None:
@@ -41,6 +46,10 @@ class Frame:
     radius : float
         The largest norm of those. Their hull holds the ball of radius 1 / radius.
     corners : rank + 1 of the points, which span a large simplex
+    tilted : bool
+        Whether the set is flat in some direction other than along a constant column.
+    tests_integers : bool
+        Whether `locate` also tests whole numbers exactly, which the `charts` alone cannot.
     """
 
     def __init__(
@@ -56,17 +65,21 @@ class Frame:
         count, m = V.shape
         noise = flatness.input_ulps * precision + flatness.arithmetic_ulps * EPSILON
         most = flatness.most_noise[self.dtype.itemsize]
-        scale, gain, self._spread, _ = measure_columns(V, noise, LEAST_NOISE, most, 0.0)
-        flat = max(1.0, float(np.count_nonzero(scale)))
+        exact_below = 2 / precision if flatness.exact_integers else 0.0
+        scale, gain, self._spread, exact = measure_columns(V, noise, LEAST_NOISE, most, exact_below)
+        self._flat = flat = max(1.0, float(np.count_nonzero(scale)))
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
+        self.tilted = rank < np.count_nonzero(scale)
+        self._integers = np.flatnonzero(exact)
+        self.tests_integers = self.tilted and len(self._integers) > 1
         rounds = rounds if count > rank + 1 else 2  # A simplex's best weights are equal.
         shift, axes, self.weights = whiten(components, count, rank, span, gain, m, rounds)
         thickness, reach = np.array([flat * flatness.off_hull**2]), np.full(1, np.inf)
         self.charts = Charts(
             V[:1], scale, shift, axes, np.array([rank]), gain, span, thickness, reach
         )
-        self.coordinates = self.locate(np.asarray(points))[0]
+        self.coordinates = self._locate(np.asarray(points), np.arange(count), 1.0)[0]
         self.radius = float(np.einsum("ij,ij->i", self.coordinates, self.coordinates).max()) ** 0.5
         if flatness.widens:
             reach[0] = self.radius**2
@@ -76,10 +89,29 @@ class Frame:
     ) -> tuple[Floats, Floats]:
         """`times` the coordinates of X[rows], and their squared norms: infinite off the hull."""
         rows = np.arange(len(X)) if rows is None else np.asarray(rows, np.int64)
+        Y, norms = self._locate(X, rows, times)
+        if self.tests_integers and len(near := np.flatnonzero(norms < np.inf)):
+            norms[near[~self._integer_hull.holds(X[np.ix_(rows[near], self._integers)])]] = np.inf
+        return Y, norms
+
+    def _locate(self, X: Floats, rows: Ints, times: float) -> tuple[Floats, Floats]:
         Y, norms = np.empty((len(rows), self.charts.shift.shape[1])), np.empty(len(rows))
         cost = 12 + self.charts.axes.size / 8
         parallel.run(locate, len(rows), cost, frozen(X), rows, self.charts, times, Y, norms)
         return Y, norms
+
+    @cached_property
+    def _integer_hull(self) -> IntegerHull:
+        return IntegerHull(self.points[:, self._integers], self.corners)
+
+    @cached_property
+    def hides_a_dimension(self) -> bool:
+        """Whether its whole numbers span a direction that is too thin for float64 to resolve."""
+        if not self.tests_integers:
+            return False
+        scale, gain = np.zeros_like(self.charts.scale), self.charts.gain
+        scale[0, self._integers] = self.charts.scale[0, self._integers]
+        return self._integer_hull.rank >= len(find_span(self.points, scale, gain, self._flat)[2])
 
     def offsets(self, X: Floats) -> Floats:
         """X about the frame's origin, in the units of the chart's `scale`."""
@@ -104,12 +136,14 @@ class Frame:
 
     def embed(self, coordinates: Floats) -> Floats:
         """The points that have these coordinates, of which the first `rank` are read."""
-        return self.points[0] + (self._inverse[0] + coordinates[:, : self.rank] @ self._inverse[1:])
+        scale = np.where(self.charts.scale > 0, self.charts.scale, 1.0)
+        offsets = self._inverse[0] + coordinates[:, : self.rank] @ self._inverse[1:]
+        return (self.points[0] * scale + offsets) / scale
 
     @cached_property
     def _inverse(self) -> Floats:
         corners = np.insert(self.coordinates[self.corners, : self.rank], 0, 1.0, axis=1)
-        return np.linalg.solve(corners, self.points[self.corners] - self.points[0])
+        return np.linalg.solve(corners, self.offsets(self.points[self.corners]))
 
     @cached_property
     def rounding(self) -> float:

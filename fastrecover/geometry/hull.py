@@ -112,7 +112,8 @@ class Hull:
             np.add.at(weights, bounds.bases[0], bounds.weights[0])
             if level <= _allowance(frame, 0.0):
                 return Certificate(level, weights, None, None)
-            normal = frame.normals(bounds.directions)[0] * frame.charts.scale[0]
+            normal = frame.normals(bounds.directions)[0]
+            normal = normal / np.abs(normal).max() * frame.charts.scale[0]
         return Certificate(level, weights, normal, float((self.vertices @ normal).max()))
 
     def sample(self, n: int, thin: int | None = None, seed: Any = None) -> Floats:

@@ -9,6 +9,7 @@ from fastrecover import parallel
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
+from fastrecover.geometry.scaling import unit_scale
 from fastrecover.points import ArrayPoints
 from fastrecover.points.groups import rows_by_code
 from fastrecover.points.labels import encode_labels
@@ -52,9 +53,10 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
         found = []
         for c, rows in enumerate(members):
             # Each column is a direction, so the gaps between boxes bound the levels below.
-            gaps = np.maximum(low - high[c], low[c] - high)
             with np.errstate(all="ignore"):
-                floors = np.where(gaps > 0, gaps / (high[c] - low[c]), 0.0).max(axis=1)
+                lows, highs = np.array([low, high]) * unit_scale(low[c], high[c])
+                gaps = np.maximum(lows - highs[c], lows[c] - highs)
+                floors = np.where(gaps > 0, gaps / (highs[c] - lows[c]), 0.0).max(axis=1)
             search = _Search(points, rows)
             for other in floors.argsort().tolist():
                 if floors[other] >= search.level:

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from fastrecover.geometry.hull import Hull
 from fastrecover.geometry.sampling import hit_and_run
+from fastrecover.geometry.scaling import unit_scale
 from fastrecover.validation import as_count, as_number
 
 _SAMPLES = 2048
@@ -44,6 +43,7 @@ def hull_trick(
         walk = hit_and_run(hull, _SAMPLES + hull.rank**2, max(1, hull.rank), seed)
     else:
         walk = hit_and_run(hull, as_count(samples, "samples", 1), None, seed)
-    V = hull.vertices.astype(np.float64)
-    center = (walk.points - V[0]).mean(axis=0)  # About a vertex, to keep its digits far from 0.
-    return Hull(V + gamma * (V - V[0] - center), hull.solver, n_jobs=hull.n_jobs)
+    scale = unit_scale(hull.vertices.min(axis=0), hull.vertices.max(axis=0))
+    V = hull.vertices * scale
+    center = (walk.points * scale - V[0]).mean(axis=0)  # About a vertex, to keep its digits.
+    return Hull((V + gamma * (V - V[0] - center)) / scale, hull.solver, n_jobs=hull.n_jobs)

@@ -83,9 +83,12 @@ def mvee(points: Any, tol: float = 1e-3) -> Ellipsoid:
     frame = Frame(X)
     ball = enclose(frame, tol)
     center = frame.embed(ball.center[None])[0]
-    factor = (frame.normals(ball.factor.T) * frame.charts.scale[0]).T
+    with np.errstate(over="ignore"):
+        factor = (frame.normals(ball.factor.T) * frame.charts.scale[0]).T
+        offsets = frame.points - center
+    if not (np.isfinite(factor).all() and np.isfinite(offsets).all()):
+        raise ValueError("the ellipsoid about points overflows float64: scale them nearer to 1")
     # Rounding has moved the centre and the axes, so the size is measured again on the points.
-    offsets = frame.points - center
     terms = np.abs(offsets).max(axis=0) @ np.abs(factor)
     size = float(_squares(offsets @ factor).max()) + 4 * EPSILON * terms.sum() if frame.rank else 1
     factor /= np.sqrt(size)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastrecover.geometry.duplicates import first_equal
 from fastrecover.metrics.neighbours import Index
 from fastrecover.metrics.pseudometrics import Metric, TreeMetric
 from fastrecover.metrics.tree_index import GRID_COLUMNS, TreeIndex
@@ -13,9 +14,11 @@ from fastrecover.points import Points
 from fastrecover.points.groups import row_type
 from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
+from fastrecover_kernels.rows import fingerprints
 
 _PIECE_BYTES = 2**25
 _SAMPLE = 2048
+_FEW = 128
 _BALLS = (1, 16, 256, 256, 1024)  # For each group, in successive rounds of narrowing.
 
 
@@ -75,6 +78,26 @@ class Rows:
         """About `size` rows of each group, evenly spaced."""
         groups = [(code, numbers[:: 1 + len(numbers) // size]) for code, numbers in self.groups]
         return replace(self, groups=groups)
+
+    def distinct(self) -> Self:
+        """Without most repeats within each group. They tie, and no bound prunes a tie."""
+        return replace(self, groups=[(code, self._thin(numbers)) for code, numbers in self.groups])
+
+    def _thin(self, numbers: Ints | range) -> Ints | range:
+        size, before = self.piece_size, 2 * len(numbers)
+        while _FEW < len(numbers) <= before / 2:
+            # By the birthday bound, a sample shows the repeats if there are many.
+            drawn = np.random.default_rng(0).choice(len(numbers), min(size, _SAMPLE))
+            probe = np.array([numbers[at] for at in np.unique(drawn)])
+            if len(self._firsts(probe)) == len(probe):
+                break
+            before, starts = len(numbers), range(0, len(numbers), size)
+            numbers = np.concatenate([self._firsts(numbers[at : at + size]) for at in starts])
+        return numbers
+
+    def _firsts(self, numbers: Ints | range) -> Ints:
+        X = self.points.take(_as_array(numbers))
+        return _as_array(numbers)[first_equal(X, fingerprints(X)) == np.arange(len(X))]
 
     def where(self, keep: Bools) -> Self:
         """At least the rows for which `keep`, which is in the order of `pieces`, is true.

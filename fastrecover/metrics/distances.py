@@ -69,4 +69,4 @@ def _one(metric: Any) -> Metrics:
 def _all_rows(points: Points, metric: Metric, name: str, code: int) -> Rows:
     if not points.n:
         raise ValueError(f"{name} has no rows")
-    return Rows(points, metric, [(code, range(points.n))])
+    return Rows(points, metric, [(code, range(points.n))]).distinct()

@@ -9,36 +9,23 @@ from numba.extending import is_jitted
 
 from fastrecover.metrics.neighbours import Index
 from fastrecover.metrics.pivot_index import pivot_index
-from fastrecover.metrics.pseudometrics import EUCLIDEAN, Cosine, Metric, TreeMetric
+from fastrecover.metrics.pseudometrics import (
+    EUCLIDEAN,
+    Correlation,
+    Cosine,
+    Metric,
+    TreeMetric,
+    refuse_rows,
+    unit_rows,
+)
 from fastrecover.points import ArrayPoints, Points, as_points
-from fastrecover.tolerances import DISTANCE_NOISE
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover.tolerances import CHORD_ERROR, DISTANCE_NOISE, NEGATIVE_DISTANCE
+from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
 from fastrecover_kernels.metric.user_distance import call_on_pairs
 
 MAX_PRECOMPUTED = 200_000
 
-_COMPILED = {
-    "euclidean": EUCLIDEAN,
-    "minkowski": EUCLIDEAN,  # At SciPy's default, p = 2.
-    "cityblock": TreeMetric(distance.CITYBLOCK),
-    "chebyshev": TreeMetric(distance.CHEBYSHEV),
-    "hamming": TreeMetric(distance.HAMMING),
-    "jaccard": TreeMetric(distance.JACCARD),
-    "cosine": Cosine(),
-}
-_THROUGH_SCIPY = [
-    "braycurtis",
-    "canberra",
-    "correlation",
-    "dice",
-    "jensenshannon",
-    "rogerstanimoto",
-    "russellrao",
-    "sokalsneath",
-    "sqeuclidean",
-    "yule",
-]
 _FITTED = {
     "mahalanobis": "Mahalanobis(np.linalg.inv(np.cov(X.T)))",
     "seuclidean": "Mahalanobis(np.diag(1 / X.var(axis=0, ddof=1)))",
@@ -51,8 +38,7 @@ class _Outside(Metric):
     name: str
 
     def _checked(self, values: Floats, A: Floats, B: Floats) -> Floats:
-        # 1 - cos, as users write it, can round to just under 0.
-        bad = ~((values >= -1e-6) & (values < np.inf))
+        bad = ~((values >= -NEGATIVE_DISTANCE) & (values < np.inf))
         if bad.any():
             at = np.argwhere(bad)[0]
             a, b = (np.array2string(row, threshold=8) for row in (A[at[0]], B[at[-1]]))
@@ -74,6 +60,46 @@ class SciPyMetric(_Outside):
 
     def paired(self, A: Floats, B: Floats) -> Floats:
         return np.array([self.between(a[None], b[None])[0, 0] for a, b in zip(A, B, strict=True)])
+
+
+class JensenShannon(Metric):
+    """SciPy's distance, from each column's relative difference, so that it is accurate near 0."""
+
+    def bind(self, points: Points) -> Self:
+        reason = "has a negative value or is all zeros, so it has no Jensen-Shannon distance"
+        refuse_rows(points, _is_no_distribution, reason)
+        return self
+
+    def between(self, A: Floats, B: Floats) -> Floats:
+        if len(A) > len(B):
+            return self.between(B, A).T
+        Q = _shares(B)
+        return np.reshape([_jensen_shannon(p, Q) for p in _shares(A)], (len(A), len(B)))
+
+    def paired(self, A: Floats, B: Floats) -> Floats:
+        return _jensen_shannon(_shares(A), _shares(B))
+
+    def at_least(self, A: Floats, B: Floats) -> Floats:
+        return np.maximum(self.paired(A, B) - CHORD_ERROR, 0.0)
+
+
+def _is_no_distribution(X: Floats) -> Bools:
+    return (X.min(axis=1) < 0) | (X.max(axis=1) == 0)
+
+
+def _shares(X: Floats) -> Floats:
+    rows = unit_rows(X)
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _jensen_shannon(P: Floats, Q: Floats) -> Floats:
+    from scipy.special import xlog1py
+
+    total = P + Q
+    share = (P - Q) / np.where(total > 0, total, 1.0)
+    terms = total * (xlog1py(1 + share, share) + xlog1py(1 - share, -share))
+    squares = terms.sum(axis=1) / 4
+    return np.sqrt(np.where(squares > CHORD_ERROR**2, squares, 0.0))
 
 
 class Function(_Outside):
@@ -167,13 +193,28 @@ class Precomputed(Metric):
 def _largest_entry(points: ArrayPoints) -> float:
     most = max((float(block.max()) for _, block in points.blocks()), default=0.0)
     for start, block in points.blocks():
-        if block.min() < -1e-6 * most:
-            row, column = np.argwhere(block < -1e-6 * most)[0]
+        if block.min() < -NEGATIVE_DISTANCE * most:
+            row, column = np.argwhere(block < -NEGATIVE_DISTANCE * most)[0]
             raise ValueError(
                 f"X must hold distances, but row {start + row}, column {column} is "
                 f"{block[row, column]}"
             )
     return most
+
+
+_NAMED: dict[str, Metric] = {
+    "euclidean": EUCLIDEAN,
+    "minkowski": EUCLIDEAN,  # At SciPy's default, p = 2.
+    "cityblock": TreeMetric(distance.CITYBLOCK),
+    "chebyshev": TreeMetric(distance.CHEBYSHEV),
+    "hamming": TreeMetric(distance.HAMMING),
+    "jaccard": TreeMetric(distance.JACCARD),
+    "cosine": Cosine(),
+    "correlation": Correlation(),
+    "jensenshannon": JensenShannon(),
+    **{name: SciPyMetric(name) for name in ("braycurtis", "canberra", "sqeuclidean", "dice")},
+    **{name: SciPyMetric(name) for name in ("rogerstanimoto", "russellrao", "sokalsneath", "yule")},
+}
 
 
 def as_metric(form: Any, name: str = "metric") -> Metric:
@@ -190,10 +231,10 @@ def as_metric(form: Any, name: str = "metric") -> Metric:
     word = form.lower()
     if word in _FITTED:
         raise ValueError(f"{name} {form!r} depends on the data: pass {_FITTED[word]}")
-    if word not in _COMPILED and word not in _THROUGH_SCIPY:
-        known = ", ".join(sorted([*_COMPILED, *_THROUGH_SCIPY, "precomputed"]))
+    if word not in _NAMED:
+        known = ", ".join(sorted([*_NAMED, "precomputed"]))
         raise ValueError(f"{name} {form!r} is unknown. The names are {known}")
-    return _COMPILED.get(word) or SciPyMetric(word)
+    return _NAMED[word]
 
 
 class Metrics:

@@ -53,16 +53,16 @@ def measure_margin(
     groups = [(c, rows) for c, rows in enumerate(rows_by_code(codes, len(classes))) if len(rows)]
     of = {code: metrics.of(classes[code]) for code, _ in groups}
     shared = len(set(of.values())) == 1
-    everything = Rows(points, of[groups[0][0]], groups)
+    everything = Rows(points, of[groups[0][0]], groups).distinct()
     gaps = closest_pairs(everything, everything) if shared else []
     margins: dict[Hashable, float] = {}
     witnesses: dict[Hashable, tuple[int, ...]] = {}
-    for code, numbers in groups:
+    for code, numbers in everything.groups:
         own = Rows(points, of[code], [(1, numbers)])
         if shared:
             length, member, foreign = gaps[code]
         else:
-            others = [(0, rows) for other, rows in groups if other != code]
+            others = [(0, rows) for other, rows in everything.groups if other != code]
             length, foreign, member = closest_pairs(Rows(points, of[code], others), own)[0]
         label, span = classes[code], farthest_pair(own)
         if max(span.length, length if len(groups) > 1 else 0.0) == math.inf:

@@ -4,19 +4,23 @@
 """
 
 import copy
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrecover import parallel
+from fastrecover.geometry.scaling import unit_scale
 from fastrecover.metrics.neighbours import Index, ScanIndex
 from fastrecover.metrics.tree_index import TreeIndex
 from fastrecover.points import Points, TopK
 from fastrecover.tolerances import CHORD_ERROR, EPSILON, MATRIX_ERROR
 from fastrecover.validation import as_matrix, frozen
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
 
 
@@ -120,12 +124,7 @@ class Cosine(TreeMetric):
         super().__init__(distance.EUCLIDEAN)
 
     def bind(self, points: Points) -> Self:
-        for zeros in points.scan(_zero_rows)[1]:
-            if zeros.total:
-                name = getattr(points, "name", "X")
-                raise ValueError(
-                    f"row {zeros.rows[0]} of {name} is all zeros, so it has no cosine distance"
-                )
+        refuse_rows(points, _is_zero, "is all zeros, so it has no cosine distance")
         return self
 
     def embed(self, X: Floats) -> Floats:
@@ -146,8 +145,51 @@ class Cosine(TreeMetric):
         return self.from_image(self.to_image(self.paired(A, B)) - CHORD_ERROR)
 
 
-def _zero_rows(block: Floats, start: int, _: Ints) -> list[TopK]:
-    rows = start + np.flatnonzero(_norms(block) == 0)
+class Correlation(Cosine):
+    """The cosine distance between rows, each less its own mean."""
+
+    def bind(self, points: Points) -> Self:
+        refuse_rows(points, _is_constant, "is constant, so it has no correlation distance")
+        return self
+
+    def embed(self, X: Floats) -> Floats:
+        return super().embed(_centred(X))
+
+    def at_least(self, A: Floats, B: Floats) -> Floats:
+        # The rounding of a row's values is relative to their size, not to their spread.
+        error = CHORD_ERROR * math.sqrt(A.shape[1]) * sum(1 / _norms(_centred(X)) for X in (A, B))
+        return self.from_image(self.to_image(self.paired(A, B)) - error)
+
+
+def unit_rows(X: Floats) -> Floats:
+    """Each row in float64, scaled exactly to a largest magnitude of about 1."""
+    return X * unit_scale(X.min(axis=1), X.max(axis=1))[:, None]
+
+
+def _centred(X: Floats) -> Floats:
+    rows = unit_rows(X)
+    for _ in range(2):  # The second pass takes out the rounding of the first mean.
+        rows -= rows.mean(axis=1, keepdims=True)
+    return rows
+
+
+def _is_zero(X: Floats) -> Bools:
+    return _norms(X) == 0
+
+
+def _is_constant(X: Floats) -> Bools:
+    return X.min(axis=1) == X.max(axis=1)
+
+
+def refuse_rows(points: Points, test: Callable[[Floats], Bools], reason: str) -> None:
+    """Raise for the first row that `test` flags, so that it fails before any question is asked."""
+    for found in points.scan(partial(_first_flagged, test))[1]:
+        if found.total:
+            raise ValueError(f"row {found.rows[0]} of {getattr(points, 'name', 'X')} {reason}")
+
+
+def _first_flagged(test: Callable[..., Bools], block: Floats, start: int, _: Ints) -> list[TopK]:
+    rows = start + np.flatnonzero(test(block))
     return [TopK.of(rows, np.zeros(len(rows)), 1)]
 
 

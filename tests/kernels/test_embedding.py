@@ -292,3 +292,25 @@ def test_this_numba_knows_every_hint_and_reports_compiling():
         assert numba.njit(ours)() + numba.njit(lambda: 2)() == 3
     assert calls == [1]
     assert seconds() > 0
+
+
+def test_the_hosts_own_highs_solves_work_before_and_after_ours():
+    code = """
+        import threading, highspy, numpy as np, fastrecover as fr
+        def ours():
+            fr.FiniteClass([[1, 0], [0, 1], [1, 1]], k=2)
+            hull = fr.Hull([[0.0], [1.0]], "highs")
+            assert hull.level([[3.0]]).round(9) == 2 and hull.sample(2, seed=0).max() <= 1
+        def hosts():
+            solver = highspy.Highs()
+            solver.silent()
+            solver.setOptionValue("threads", 3)
+            solver.addVar(0, 1)
+            solver.run()
+            print(solver.getModelStatus().name)
+        ours(), hosts(), ours(), hosts()
+        for thread in set(threading.enumerate()) - {threading.main_thread()}:
+            thread.join(60)
+        print(threading.active_count())
+    """
+    assert python(code) == ["kOptimal", "kOptimal", "1"]

@@ -172,7 +172,7 @@ POINTS = [[1.0, 0], [0, 0], [2, 2]]
         (lambda: fr.diameter(POINTS, {0: "cosine"}), TypeError, "cannot be a mapping"),
         (lambda: fr.diameter(POINTS, "cosine"), ValueError, "row 1 of X is all zeros"),
         (lambda: fr.set_distance([[1, 1]], POINTS, "cosine"), ValueError, "row 1 of B"),
-        (lambda: fr.diameter(POINTS, "correlation"), ValueError, "gave nan"),
+        (lambda: fr.diameter(POINTS, "braycurtis"), ValueError, "gave nan"),
         (lambda: fr.diameter(POINTS, lambda a, b: -1.0), ValueError, "gave -1.0"),
         (lambda: fr.diameter(POINTS, lambda a, b: a - b), TypeError, "one number"),
         (lambda: fr.diameter(POINTS, fr.Projection([1])), ValueError, "for 1 columns"),

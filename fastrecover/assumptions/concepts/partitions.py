@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastrecover.geometry.highs import check
+from fastrecover.geometry.highs import Solver, check
 from fastrecover_kernels.jit import Bools, Ints
 
 MAX_SIDE = 5000
@@ -38,23 +38,18 @@ def in_some_partition(concepts: Bools, k: int) -> Bools:
     unseen = filled.copy()
     lp.col_cost_, lp.col_lower_, lp.col_upper_ = np.zeros(count), np.zeros(count), filled.tolist()
     lp.integrality_ = [highspy.HighsVarType.kInteger] * count
-    solver = highspy.Highs()
-    solver.silent()
-    check(solver.setOptionValue("presolve", "off"))  # It would be redone for every solve.
-    check(solver.setOptionValue("mip_max_nodes", _NODES))
-    check(solver.passModel(lp))
+    solver = Solver(mip_max_nodes=_NODES)
+    check(solver.highs.passModel(lp))
     iterations = 0
     for _ in range(max(1, _ENTRIES // matrix.nnz)):
-        solver.run()
-        status = solver.getModelStatus()
-        if status == highspy.HighsModelStatus.kInfeasible:
+        if (status := solver.run()) == "kInfeasible":
             return (filled & ~unseen)[twin]
-        iterations += solver.getInfo().simplex_iteration_count
-        if status != highspy.HighsModelStatus.kOptimal or iterations > _ITERATIONS:
+        iterations += solver.highs.getInfo().simplex_iteration_count
+        if status != "kOptimal" or iterations > _ITERATIONS:
             break
-        for concept in np.flatnonzero(np.array(solver.getSolution().col_value) > 0.5).tolist():
+        for concept in np.flatnonzero(np.round(solver.highs.getSolution().col_value)).tolist():
             unseen[concept] = False
-            check(solver.changeCoeff(0, concept, 0))
+            check(solver.highs.changeCoeff(0, concept, 0))
     return filled[twin]
 
 

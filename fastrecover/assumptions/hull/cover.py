@@ -35,6 +35,7 @@ class HullCover:
         self.tree = box_tree(low, high)
         self.charts = stack([region.frame for region in firsts])
         self.inner = np.array([region.inner / region.push**2 for region in firsts])
+        self.inner[[region.frame.tests_integers for region in firsts]] = -1.0  # No shortcut.
         self.outer = (
             np.array([max(region.frame.radius, 1) for region in firsts]) * (1 + 2 * gamma)
         ) ** 2

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
+from fastrecover.geometry.duplicates import first_equal
 from fastrecover.points import UNLABELLED
+from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.rows import fingerprints
 
@@ -21,7 +23,7 @@ class DuplicateCover:
     def __call__(self, block: Floats, start: int, codes: Ints) -> None:
         if len(self.keys):
             rows = np.flatnonzero(codes == UNLABELLED)
-            values = block[rows]
+            values = frozen(block[rows])
             keys: Ints = fingerprints(values)
             match = np.searchsorted(self.keys, keys) % len(self.keys)
             same = (self.X[match] == values).all(axis=1)
@@ -39,13 +41,10 @@ class DuplicateRows:
     def refresh(self) -> None:
         """Take in the rows that the pool has gained."""
         X = self.pool.X
-        keys = self._keys = np.concatenate([self._keys, fingerprints(X[len(self._keys) :].copy())])
-        if np.diff(np.sort(keys)).all():
-            return
-        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-        repeats = np.flatnonzero(np.bincount(groups)[groups] > 1)
-        repeats = repeats[(X[repeats] == X[firsts[groups[repeats]]]).all(axis=1)]
-        self._repeats, self._firsts = repeats, firsts[groups[repeats]]
+        self._keys = np.concatenate([self._keys, fingerprints(X[len(self._keys) :])])
+        firsts = first_equal(X, self._keys)
+        self._repeats = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
+        self._firsts = firsts[self._repeats]
 
     def copies(self) -> Ints:
         """The positions that repeat an earlier one."""

@@ -34,8 +34,7 @@ class ExpandedHull:
         )
         self.levels = Levels(frame, expected=expected)
         # A tilted flat set is known only to within its noise, which grows with distance from it.
-        tilted = frame.rank < np.count_nonzero(frame.charts.scale)
-        self._limit = min(self.gamma, _TILTED_GAMMA) if tilted else self.gamma
+        self._limit = min(self.gamma, _TILTED_GAMMA) if frame.tilted else self.gamma
         radius, stretch = frame.radius, 1 + 2 * self._limit
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
         # The input's rounding moves the true margin a little. That is allowed for up to a cap,
@@ -59,6 +58,8 @@ class ExpandedHull:
             bound = self.levels.quickly if self.gamma >= _ROOMY else self.levels.bound
             which, limit = slice(None) if doubtful.all() else doubtful, self._limit + LEVEL_SLACK
             inside[which] = bound(Y[which], limit, limit).upper <= limit
+        if inside.any() and self.frame.hides_a_dimension:  # The LP saw only a shadow of the hull.
+            inside[:] = False
         return inside
 
     def gaps(self, X: Floats, rows: Ints) -> Floats:
@@ -69,7 +70,8 @@ class ExpandedHull:
         """The corners of a box that holds K + gamma (K - K)."""
         low, high = self._extent
         with np.errstate(over="ignore"):
-            return low - gamma * (high - low), high + gamma * (high - low)
+            pad = gamma * high - gamma * low if gamma < 1 else gamma * (high - low)
+            return low - pad, high + pad
 
     @cached_property
     def _extent(self) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 from fastrecover import parallel
 from fastrecover.assumptions.closure import Suggestion
 from fastrecover.assumptions.pool import Pool
+from fastrecover.geometry.scaling import unit_scale
 from fastrecover.points import UNLABELLED
 from fastrecover_kernels.convex.pool_passes import in_box, off_plane, update_nearest
 from fastrecover_kernels.jit import Floats, Ints
@@ -35,9 +36,10 @@ class QuerySelector:
         self._original[copies] = False
         X, old = self.pool.X, len(self._near)
         if not old:
-            self._origin = X[0].astype(np.float64)
-            spread = (np.abs(X[:_CANDIDATES] - self._origin) / len(X[:_CANDIDATES])).sum(axis=0)
-            self._spread = np.where(spread > 0, spread, np.abs(self._origin) + 1)
+            self._scale = unit_scale(X[:_CANDIDATES].min(axis=0), X[:_CANDIDATES].max(axis=0))
+            self._origin = X[0] * self._scale
+            spread = np.abs(X[:_CANDIDATES] * self._scale - self._origin).mean(axis=0)
+            self._spread = np.where(spread > 0, spread, 1.0)
         fresh = self._scaled(X[old:])
         self._columns = np.ascontiguousarray(np.concatenate([self._columns, fresh], axis=1))
         near, owner = self._blank(fresh.shape[1])
@@ -47,7 +49,9 @@ class QuerySelector:
 
     def _scaled(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            columns = np.subtract(X.T, self._origin[:, None], order="C") / self._spread[:, None]
+            columns = np.multiply(X.T, self._scale[:, None], order="C")
+            columns -= self._origin[:, None]
+            columns /= self._spread[:, None]
         return np.clip(columns, -1e100, 1e100, out=columns)
 
     def note(self, positions: Sequence[int], code: int) -> None:

@@ -255,7 +255,7 @@ class MetricClosure(Closure):
         pairs = np.array(cluster.widenings)
         usable = pairs[np.isin(pairs, earlier).all(axis=1)].tolist()
         a, b = usable[-1] if usable else (int(earlier[0]),) * 2
-        width = cluster.span(pool.X, a, b) if a != b else 0.0
+        width = cluster.span(pool.X, a, b)
         witness = cluster.witness(pool.X, point, earlier, width)
         if witness is None:
             return None

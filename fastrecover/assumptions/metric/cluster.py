@@ -138,6 +138,8 @@ class Cluster:
 
     def span(self, X: Floats, a: int, b: int) -> float:
         """A lower bound on the distance between two positions."""
+        if (X[a] == X[b]).all():  # Whatever a function's rounding, or its definition, makes of it.
+            return 0.0
         return min(float(self.metric.at_least(X[a : a + 1], X[b : b + 1])[0]), sys.float_info.max)
 
     def _reach(self, width: float) -> float:
