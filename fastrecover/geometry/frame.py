@@ -70,7 +70,7 @@ class Frame:
         self._flat = flat = max(1.0, float(np.count_nonzero(scale)))
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
-        self.tilted = rank < np.count_nonzero(scale)
+        self.tilted = rank < int(np.count_nonzero(scale))
         self._integers = np.flatnonzero(exact)
         self.tests_integers = self.tilted and len(self._integers) > 1
         rounds = rounds if count > rank + 1 else 2  # A simplex's best weights are equal.

@@ -136,7 +136,7 @@ def test_precomputed_distances():
 def test_degenerate_labellings():
     assert fr.diameter([[1, 2]]) == 0
     assert fr.diameter(np.ones((50_000, 3))) == 0
-    alone = fr.metric_margin([[0], [1]], "aa")
+    alone = fr.metric_margin([[0], [1]], ["a", "a"])
     assert (alone.gamma, alone.witness) == (np.inf, ())
     assert fr.metric_margin([[0], [0], [1]], "aab").gamma == np.inf
     assert fr.metric_margin([[0], [0]], "ab").gamma == 0

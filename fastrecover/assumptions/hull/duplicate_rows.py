@@ -36,7 +36,8 @@ class DuplicateRows:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self._keys: Ints = np.empty(0, np.uint64)
-        self._repeats = self._firsts = np.empty(0, np.int64)
+        self._repeats: Ints = np.empty(0, np.int64)
+        self._firsts = self._repeats
 
     def refresh(self) -> None:
         """Take in the rows that the pool has gained."""
