@@ -192,6 +192,6 @@ def test_hull_margin_sees_the_one_row_that_lifts_a_cluster_off_its_plane():
 
 
 def test_hull_margin_at_its_ends():
-    assert fr.hull_margin(SQUARE, "aaaa").gamma == np.inf
-    assert fr.hull_margin([*SQUARE, [0.5, 0.5]], "aaaab").gamma == 0
-    assert fr.hull_margin([[1, 1], [1, 1]], "ab").gamma == 0
+    assert fr.hull_margin(SQUARE, list("aaaa")).gamma == np.inf
+    assert fr.hull_margin([*SQUARE, [0.5, 0.5]], list("aaaab")).gamma == 0
+    assert fr.hull_margin([[1, 1], [1, 1]], list("ab")).gamma == 0

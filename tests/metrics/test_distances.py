@@ -136,10 +136,10 @@ def test_precomputed_distances():
 def test_degenerate_labellings():
     assert fr.diameter([[1, 2]]) == 0
     assert fr.diameter(np.ones((50_000, 3))) == 0
-    alone = fr.metric_margin([[0], [1]], ["a", "a"])
+    alone = fr.metric_margin([[0], [1]], ["a", list("a")])
     assert (alone.gamma, alone.witness) == (np.inf, ())
-    assert fr.metric_margin([[0], [0], [1]], "aab").gamma == np.inf
-    assert fr.metric_margin([[0], [0]], "ab").gamma == 0
+    assert fr.metric_margin([[0], [0], [1]], list("aab")).gamma == np.inf
+    assert fr.metric_margin([[0], [0]], list("ab")).gamma == 0
 
 
 def test_threads_change_nothing():
@@ -188,8 +188,8 @@ POINTS = [[1.0, 0], [0, 0], [2, 2]]
         (lambda: fr.diameter([[0, 1], [2, 0]], "precomputed"), ValueError, "row 0, column 1"),
         (lambda: fr.diameter([[0, -1], [-1, 0]], "precomputed"), ValueError, "row 0, column 1"),
         (lambda: fr.diameter([[1, 0], [0, 1]], "precomputed"), ValueError, "from itself"),
-        (lambda: fr.metric_margin(POINTS, "aab", {"a": "cityblock"}), ValueError, "label 'b'"),
-        (lambda: fr.metric_margin(POINTS, "ab"), ValueError, "each of 3 rows"),
+        (lambda: fr.metric_margin(POINTS, list("aab"), {"a": "cityblock"}), ValueError, "label 'b'"),
+        (lambda: fr.metric_margin(POINTS, list("ab")), ValueError, "each of 3 rows"),
         (lambda: fr.MetricMargin(1, {0: "precomputed", 1: "cosine"}), ValueError, "mixes"),
     ],
 )
