@@ -25,6 +25,12 @@ def rows_at_once(points: Points) -> int:
     return max(1, _MOST_VALUES // points.m)
 
 
+def chunks(rows: Ints, points: Points) -> list[Ints]:
+    """These rows in as few parts as can each be read at once."""
+    step = rows_at_once(points)
+    return [rows[low : low + step] for low in range(0, len(rows), step)]
+
+
 def draw_sample(points: Points, size: int, rng: np.random.Generator) -> Ints:
     """`size` uniformly random rows in random order, or as many as there are and memory allows."""
     return rng.choice(points.n, min(size, points.n, rows_at_once(points)), replace=False)

@@ -1,21 +1,27 @@
-"""Recovery for an oracle that says only whether two rows are in the same cluster."""
+"""Recovery for an oracle that says only whether two rows are in the same cluster.
+
+The strategy asks for rows' labels, and pairs stand in for them: a row is shown beside a member of
+each cluster until one matches. One wrong answer could invent a cluster or hide one, so the answers
+that much rests on are confirmed by further pairs. The strategy always holds exactly the labels of
+the `Partition`, and starts again when one of those is revised.
+"""
 
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice, product
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
-from fastrecover.points import UNLABELLED
+from fastrecover.points.labels import read_label
 from fastrecover.run.base import Run
-from fastrecover.run.cluster_ranker import ClusterRanker
+from fastrecover.run.cluster_ranker import ClusterRanker, Doubt
+from fastrecover.run.partition import Pair, Partition, pair
 from fastrecover_kernels.jit import Ints
 
-Pair: TypeAlias = tuple[int, int]
-
-_TRIES = 2  # Members of one cluster to show beside a row while the answer is "don't know".
-_OBSCURE = 3  # A row with only "don't know" for so many others cannot stand for a cluster.
+_LEAD = 2  # A doubt is settled by this majority, which one wrong answer cannot make,
+_MOST_VOTES = 6  # or given up after so many answers, "don't know" included.
 
 
 class SameClusterOracle:
@@ -42,6 +48,8 @@ class PairRecovery(Run[Pair]):
     """`Recovery` with pairs: `ask` gives rows (i, j) with i < j, and `tell` takes True or False.
 
     A row is shown beside one member of each cluster, the likeliest first, until one matches.
+    Unless `checks=0`, a few more pairs for each cluster confirm it, so that one wrong answer is
+    outvoted.
 
     Examples
     --------
@@ -60,125 +68,102 @@ class PairRecovery(Run[Pair]):
     def _question(self, value: Any) -> Pair:
         if np.shape(value) != (2,) or value[0] == value[1]:
             raise ValueError(f"a question must be a pair of different rows, not {value!r}")
-        return _pair(self._row(value[0]), self._row(value[1]))
+        return pair(self._row(value[0]), self._row(value[1]))
 
     def _answer(self, value: Any, question: Pair) -> bool | None:
-        if value is None:
+        same = read_label(value, "the answer", question)
+        if same is None:
             return None
-        if not (isinstance(value, int | np.integer | np.bool_) and value in (0, 1)):
+        if same not in (0, 1):
             raise TypeError(
                 f"the answer for rows {question} must be True, False or None: {value!r}"
             )
-        return bool(value)
+        return bool(same)
 
     def _array(self, questions: Sequence[Pair]) -> Ints:
         return np.array(questions, np.int64).reshape(-1, 2)
 
     def _absorb_all(self) -> None:
-        self._links: defaultdict[int, dict[int, bool | None]] = defaultdict(dict)
-        self._members: list[list[int]] = []
-        self._unplaced: dict[int, None] = {}
-        self._likeliest: dict[int, Sequence[int]] = {}  # Since a cluster was last found.
+        self._partition = Partition()
         self._ranker: ClusterRanker | None = None
+        self._wanted: dict[int, None] = {}  # Rows that the strategy has asked for.
+        self._doubts: dict[Doubt, None] = {}
         super()._absorb_all()
 
     def _absorb(self, answers: Mapping[Pair, bool | None]) -> None:
-        placed = self._runner.context.answers
+        partition = self._partition
+        before, partition.revised = set(partition.contradicted), False
         for (i, j), same in answers.items():
-            self._links[i][j] = self._links[j][i] = same
-            self._unplaced.update({row: None for row in (i, j) if row not in placed})
-            self._check(i, j)
-        rows = {row for pair in answers for row in pair}
-        if any(
-            placed.code_of.get(row, UNLABELLED) != UNLABELLED and self._obscure(row) for row in rows
-        ):
+            partition.add(i, j, same)
+        if partition.revised and len(self._runner.context.answers):
             self._absorb_all()
-        self._place()
-
-    def _propose(self, count: int, pending: Sequence[Pair]) -> list[Pair]:
-        busy = {row for pair in pending for row in pair}
-        while True:
-            idle = [row for row in self._unplaced if row not in busy]
-            if len(idle) >= count or not self._take_on(count - len(idle)):
-                return [_pair(row, self._partner(row)) for row in idle[:count]]
-            self._place()
-
-    def _take_on(self, count: int) -> bool:
-        rows = self._runner.call(lambda strategy: strategy.propose(count, self._unplaced))
-        self._unplaced.update(dict.fromkeys(rows))
-        return bool(rows)
-
-    def _obscure(self, row: int) -> bool:
-        links = self._links[row]
-        if any(same is not None for same in links.values()):
-            return False
-        return sum(len(self._links[other]) < len(links) for other in links) >= _OBSCURE
-
-    def _check(self, i: int, j: int) -> None:
-        """Warn if the answer about two rows goes against where the other answers put them."""
-        code_of, same = self._runner.context.answers.code_of, self._links[i][j]
-        codes = code_of.get(i, UNLABELLED), code_of.get(j, UNLABELLED)
-        if same is not None and UNLABELLED not in codes and same != (codes[0] == codes[1]):
+            return
+        self._pass_on_labels()
+        for rows in [rows for rows in partition.contradicted if rows not in before]:
+            for row, other in product(rows, rows):
+                self._doubts[Doubt(row, partition.label_of[other], whole=False)] = None
             warnings.warn(
-                f"the answer {same} for rows {_pair(i, j)} contradicts other answers, and is not "
-                "used. One of them needs correcting.",
+                f"the answer {partition.links[rows[0]][rows[1]]} for rows {rows} contradicts other "
+                "answers. It is not used, unless further pairs bear it out.",
                 stacklevel=2,
             )
 
-    def _place(self) -> None:
-        """Give the engine the label of every row whose pairs now settle it."""
-        before = None
-        while before != len(self._unplaced):
-            before = len(self._unplaced)
-            for row in list(self._unplaced):
-                self._settle(row)
+    def _pass_on_labels(self) -> None:
+        """Give the strategy the new labels. Founders go first, so that codes equal labels."""
+        partition, answers = self._partition, self._runner.context.answers
+        new = [*islice(reversed(partition.label_of), len(partition.label_of) - len(answers))]
+        founders = [rows[0] for rows in partition.members[len(answers.classes) :]]
+        for row in dict.fromkeys([*founders, *reversed(new)]):
+            answers.add(row, partition.label_of[row])
+            self._wanted.pop(row, None)
 
-    def _settle(self, row: int) -> None:
-        answers, links = self._runner.context.answers, self._links[row]
-        label = next((answers.code_of[r] for r in self._placed(row) if links[r]), None)
-        if label is None and not self._obscure(row):
-            candidates = self._candidates(row)
-            if any(candidates.values()):
-                return
-            if not candidates:
-                label = len(self._members)
-                self._members.append([])
-                self._likeliest.clear()
-        if label is not None:
-            self._members[label].append(row)
-        del self._unplaced[row]
-        answers.add(row, label)
-        for other in links:
-            self._check(row, other)
-
-    def _placed(self, row: int) -> list[int]:
-        """The rows with a label that this one has been shown beside."""
-        code_of = self._runner.context.answers.code_of
-        return [other for other in self._links[row] if code_of.get(other, UNLABELLED) != UNLABELLED]
-
-    def _candidates(self, row: int) -> dict[int, list[int]]:
-        """The clusters not ruled out for a row, each with the members still worth showing."""
-        code_of, links = self._runner.context.answers.code_of, self._links[row]
-        out = {code_of[other] for other in self._placed(row) if links[other] is False}
-        return {
-            code: [member for member in members[:_TRIES] if member not in links]
-            for code, members in enumerate(self._members)
-            if code not in out
-        }
-
-    def _partner(self, row: int) -> int:
-        if row not in self._likeliest:
-            self._likeliest[row] = self._rank(row)
-        order, candidates = self._likeliest[row], self._candidates(row)
-        return next(candidates[code][0] for code in order if candidates.get(code))
-
-    def _rank(self, row: int) -> Sequence[int]:
-        likeliest = self._runner.call(lambda strategy: strategy.likeliest(row))
-        # After an interrupt in there, the next call starts from new hunches.
+    def _propose(self, count: int, pending: Sequence[Pair]) -> list[Pair]:
+        # An interrupt in here leaves no half-updated ranker behind.
         ranker, self._ranker = self._ranker or ClusterRanker(self._runner.context), None
-        order, self._ranker = ranker.order(row, likeliest), ranker
-        return order
+        if self._runner.context.checks != 0:
+            self._doubts |= dict.fromkeys(ranker.new_doubts())
+        pairs = list(islice(self._confirmations([*pending]), count))
+        for row in self._rows_to_place(count - len(pairs), pending):
+            order = ranker.order(row, self._likeliest)
+            partners = self._partition.partners(row)
+            pairs.append(pair(row, next(partners[c][0] for c in order if partners.get(c))))
+        self._ranker = ranker
+        return pairs
 
+    def _likeliest(self, row: int) -> Sequence[int]:
+        return self._runner.call(lambda strategy: strategy.likeliest(row))
 
-def _pair(i: int, j: int) -> Pair:
-    return (i, j) if i < j else (j, i)
+    def _rows_to_place(self, count: int, pending: Sequence[Pair]) -> list[int]:
+        """Up to `count` rows that need a label and are in no pending pair."""
+        partition, busy = self._partition, {row for rows in pending for row in rows}
+        while True:
+            if self._wanted and not partition.members:
+                partition.place(min(self._wanted))  # As it would be from its first answer alone.
+                self._pass_on_labels()
+                continue
+            waiting = self._wanted | partition.unplaced
+            idle = [row for row in waiting if row not in busy]
+            if len(idle) >= count:
+                return idle[:count]
+            more = count - len(idle) + (not partition.members)  # One founds the first cluster.
+            rows = self._runner.call(methodcaller("propose", more, waiting))
+            if not rows:
+                return idle
+            self._wanted |= dict.fromkeys(rows)
+
+    def _confirmations(self, pending: list[Pair]) -> Iterator[Pair]:
+        """A new pair for each open doubt that has none pending. Settled doubts are dropped."""
+        partition = self._partition
+        links, label_of = partition.links, partition.label_of
+        for doubt in list(self._doubts):
+            rows = partition.members[label_of[doubt.row]] if doubt.whole else [doubt.row]
+            asked = sum(label_of.get(other) == doubt.cluster for i in rows for other in links[i])
+            if abs(partition.votes(rows)[doubt.cluster]) >= _LEAD or asked >= _MOST_VOTES:
+                del self._doubts[doubt]
+                continue
+            # The latest members are the least tested. With none left to show, the doubt waits.
+            across = product(rows[::-1], partition.members[doubt.cluster][::-1])
+            fresh = (pair(i, j) for i, j in across if i != j and j not in links[i])
+            if (question := next(fresh, None)) and question not in pending:
+                pending.append(question)
+                yield question
