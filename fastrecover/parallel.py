@@ -1,4 +1,8 @@
-"""Running a kernel over points: on how many threads, and when `prange` is not safe."""
+"""Running a kernel over points: on how many threads, and when `prange` is not safe.
+
+The range is cut into waves, and each wave into tiles for the threads. No result depends on the
+cuts, so whenever threads are unsafe or in use, the same kernel simply runs serially.
+"""
 
 import multiprocessing
 import os
@@ -15,7 +19,7 @@ from fastrecover_kernels.jit import ParallelKernel
 
 _WORTH_THREADS = 150_000  # Nanoseconds of work below which waking threads gains nothing.
 _WAVE = 100_000_000  # Nanoseconds a thread between returns to Python, where Ctrl-C is heard.
-_TILES = 4  # For each thread in a wave.
+_TILES = 4  # For each thread in a wave, so that uneven items still share out evenly.
 _FORKED = 0x40  # Linux's flag for a process that was forked and has not called exec.
 
 _n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)

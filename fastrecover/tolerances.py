@@ -1,4 +1,8 @@
-"""Every numerical tolerance, with its reason. All are relative."""
+"""Every numerical tolerance that bears on a proof, with its reason. Most are relative.
+
+The kernels take theirs from here as arguments. What they add are forward error bounds on their own
+arithmetic, each stated beside the sum that it bounds.
+"""
 
 from typing import NamedTuple
 
@@ -35,6 +39,21 @@ MEASURING = PROVING._replace(off_hull=8, widens=True)
 
 LEAST_NOISE = 32 * 2.0**-52
 """Of a column's spread: what centring it and rotating it in float64 can leave."""
+
+LEAST_PUSH = 100 * ROOM
+"""The share of its distance from the centre by which a row is moved outwards before a hull may
+prove it. It is far above `LEVEL_GAP`, to which a measured margin is known."""
+
+MOST_ROUNDING_ALLOWED = 0.005
+"""The largest share of gamma that a hull gives up for the rounding of its input. Past that, the
+values as stored are taken to be the data."""
+
+TILTED_GAMMA = 4.0
+"""The furthest that a flat set is extended, unless it lies along the axes. It is known only to
+within its noise, which grows with the distance from it."""
+
+LARGEST_GAMMA = 1e6
+"""A hull is extended no further. Any smaller gamma is safe, and this keeps every product finite."""
 
 LEVEL_GAP = 1e-9
 """A level is settled when its two bounds agree to this, relative to 1 + level. It is also the least

@@ -10,6 +10,7 @@ from fastrecover.validation import as_count, as_number, as_rng
 from fastrecover_kernels.jit import Floats, Ints
 
 _LIMIT = 1e6  # On gamma, condition and imbalance. Far past it, rounding would eat the margin.
+_HOLE, _LEAST_RADIUS = 0.9, 0.01  # A ring's inner radius over its outer, and the smallest ring's.
 
 
 def _ball(rng: np.random.Generator, n: int, m: int) -> Floats:
@@ -135,14 +136,13 @@ def make_rings(n: int, k: int, gamma: float, seed: Any = None) -> tuple[Floats, 
     [1.0, 0.8, 0.6]
     """
     sizes, gap, rng = _sizes(n, k), 2 * _just_above(gamma), as_rng(seed)
-    hole = 0.9
-    shrink = hole - gap
-    depth = 1 + int(math.log(0.01, shrink)) if shrink > 0 else 1
+    shrink = _HOLE - gap
+    depth = 1 + int(math.log(_LEAST_RADIUS, shrink)) if shrink > 0 else 1
     side = math.ceil(math.sqrt(math.ceil(k / depth)))
     clouds = []
     for ring, size in enumerate(sizes):
         nest, level = divmod(ring, depth)
-        radius = shrink**level * np.sqrt(rng.uniform(hole**2, 1, (size, 1)))
+        radius = shrink**level * np.sqrt(rng.uniform(_HOLE**2, 1, (size, 1)))
         angle = rng.uniform(0, 2 * np.pi, size)
         center = (2 + gap) * np.array(divmod(nest, side))
         clouds.append(center + radius * np.column_stack([np.cos(angle), np.sin(angle)]))

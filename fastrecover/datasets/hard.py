@@ -12,8 +12,7 @@ import numpy as np
 from fastrecover.validation import as_count, as_number, as_rng
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
-_MAX_VALUES = 10**8
-_MAX_COSLICED = 20_000
+_MAX_VALUES, _MAX_COSLICED = 10**8, 20_000  # Either makes a table of 800 MB.
 
 
 def make_four_points(eta: float) -> tuple[Floats, Ints]:

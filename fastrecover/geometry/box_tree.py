@@ -1,4 +1,7 @@
-"""An index that finds which of many boxes hold a point."""
+"""A bounding-volume hierarchy, which finds the boxes that hold a point.
+
+Each node's box holds those below it. A node has `WIDTH` children, tested in one vector operation.
+"""
 
 import numpy as np
 

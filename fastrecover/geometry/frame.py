@@ -19,6 +19,7 @@ from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros
 
 MAX_COLUMNS = 4096  # A chart holds m^2 values, and takes m^3 steps to make.
+ROUNDS = 8  # Of reweighting, which brings the radius near its least and so saves pivots.
 
 
 def check_width(m: int, name: str) -> None:
@@ -57,7 +58,7 @@ class Frame:
         points: Floats,
         dtype: np.dtype[Any] | None = None,
         flatness: Flatness = LENIENT,
-        rounds: int = 8,
+        rounds: int = ROUNDS,
     ) -> None:
         self.dtype = points.dtype if dtype is None else dtype
         precision = float(np.finfo(self.dtype).eps)

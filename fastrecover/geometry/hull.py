@@ -1,5 +1,10 @@
-"""The convex hull of some vertices, in any dimension and of any rank."""
+"""The convex hull of some vertices, in any dimension and of any rank.
 
+Membership is decided by the level LP of `level.py`, whose every verdict has a certificate. In few
+dimensions Qhull's facets settle most points first, and leave those near a facet to the LP.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -7,13 +12,24 @@ from typing import Any
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.geometry.facets import Test, with_facets
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
+from fastrecover.geometry.sampling import hit_and_run
 from fastrecover.points import Points, as_points
 from fastrecover.tolerances import LENIENT, LEVEL_GAP
 from fastrecover.validation import as_matrix, as_n_jobs, as_number, frozen
+from fastrecover_kernels.convex.facets import INSIDE, MOST_COLUMNS, NEAR, sides
 from fastrecover_kernels.jit import Bools, Floats
+
+_Test = Callable[[Floats], Bools]
+
+_WORTH_QHULL = 20_000, 100  # Points in all, and for each vertex, that repay listing the facets.
+_MOST_VERTICES = {2: 10**5, 3: 10**4, 4: 250, 5: 100}  # By dimension: more have too many facets.
+_MOST_FACETS = 1500  # Testing a point against more costs as much as its LP.
+_WORTH_PRUNING = 16  # Points for each vertex that repay one LP a vertex, to drop the inner ones.
+_PRUNED_FROM_RANK = 4  # Below this, a pivot costs little whatever the number of vertices.
+_INNER = 1.01  # A vertex is inner if it stays in the hull when moved out by this factor.
+_ENDLESS_GAMMA = 1e100  # Stands for any larger gamma, and has a finite square.
 
 
 @dataclass(frozen=True)
@@ -85,9 +101,9 @@ class Hull:
         gamma = as_number(gamma, "gamma")
         source = self._points(points)
         levels = self._levels_for(source)
-        test: Test = partial(_contains, levels, gamma)
+        test: _Test = partial(_contains, levels, gamma)
         if self.solver == "auto" and not gamma:
-            test = with_facets(test, levels.frame, 2 * _allowance(levels.frame, 0.0), source.n)
+            test = _with_facets(test, levels.frame, 2 * _allowance(levels.frame, 0.0), source.n)
         with parallel.limit(self.n_jobs):
             return source.map(test, np.dtype(bool))
 
@@ -122,8 +138,6 @@ class Hull:
         The default leaves them nearly independent. `hit_and_run(hull, n)` draws the same points,
         and also gives their effective sample size and R-hat.
         """
-        from fastrecover.geometry.sampling import hit_and_run
-
         return hit_and_run(self, n, thin, seed).points
 
     def _points(self, points: Any, name: str = "points") -> Points:
@@ -134,10 +148,10 @@ class Hull:
 
     def _levels_for(self, points: Points) -> Levels:
         """With many points to test, it pays to drop the vertices that lie well inside."""
-        frame = self._frame_for(points)
-        if self.solver == "auto" and frame.rank > 3 and points.n > 16 * len(self.vertices):
+        frame, many = self._frame_for(points), points.n > _WORTH_PRUNING * len(self.vertices)
+        if self.solver == "auto" and frame.rank >= _PRUNED_FROM_RANK and many:
             with parallel.limit(self.n_jobs):
-                pushed = Levels(frame).bound(frame.coordinates * 1.01, LEVEL_GAP, LEVEL_GAP)
+                pushed = Levels(frame).bound(frame.coordinates * _INNER, LEVEL_GAP, LEVEL_GAP)
             outer = Frame(self.vertices[pushed.upper > LEVEL_GAP], frame.dtype)
             frame = outer if outer.rank == frame.rank else frame
         return Levels(frame, self.solver, points.n)
@@ -161,11 +175,43 @@ def _level(levels: Levels, block: Floats) -> Floats:
 def _contains(levels: Levels, gamma: float, block: Floats) -> Bools:
     frame = levels.frame
     Y, norms = frame.locate(block)
-    limit = min(gamma + _allowance(frame, gamma), 1e100)
+    limit = min(gamma + _allowance(frame, gamma), _ENDLESS_GAMMA)
     rows = np.flatnonzero(norms <= (frame.radius * (1 + 2 * limit)) ** 2)
     lower, upper = levels.bound(Y.take(rows, axis=0), limit, limit)[:2]
     doubt = (lower <= limit) & (upper > limit)
     settled(lower[doubt], upper[doubt])
     inside = np.zeros(len(block), np.bool_)
     inside[rows] = lower <= limit
+    return inside
+
+
+def _with_facets(exact: _Test, frame: Frame, band: float, n: int) -> _Test:
+    """A test of n points that leaves to `exact` those within `band` of a facet, if that pays."""
+    count, m = frame.points.shape
+    worth = max(_WORTH_QHULL[0], _WORTH_QHULL[1] * count)
+    if frame.rank < m or count > _MOST_VERTICES.get(m, 0) or n < worth:
+        return exact
+    from scipy.spatial import ConvexHull, QhullError
+
+    try:
+        hull = ConvexHull(frame.coordinates[:, :m])
+    except QhullError:  # Nearly coplanar vertices can defeat it.
+        return exact
+    if len(hull.equations) > _MOST_FACETS:
+        return exact
+    normals = frame.normals(hull.equations[:, :m])
+    heights = np.einsum("fj,vj->fv", normals, frame.offsets(frame.points[hull.vertices]))
+    planes = np.zeros((len(normals), MOST_COLUMNS + 1))
+    planes[:, 0], planes[:, 1 : m + 1] = -heights.max(axis=1), normals
+    # Scaled so that a plane's value at a point is the lower bound that it gives on its level.
+    return partial(_by_facets, exact, frame, planes / np.ptp(heights, axis=1)[:, None], band)
+
+
+def _by_facets(exact: _Test, frame: Frame, planes: Floats, band: float, block: Floats) -> Bools:
+    charts, verdicts = frame.charts, np.empty(len(block), np.uint8)
+    arguments = block, charts.origin[0], charts.scale[0], planes, band, verdicts
+    parallel.run(sides, len(block), 2 + len(planes) / 8, *arguments)
+    inside, near = verdicts == INSIDE, np.flatnonzero(verdicts == NEAR)
+    if len(near):
+        inside[near] = exact(block[near])
     return inside

@@ -1,4 +1,8 @@
-"""The exact convex hull margin of a labelling, by column generation and cutting planes."""
+"""The exact convex hull margin of a labelling, by column generation and cutting planes.
+
+Each foreign row carries a lower bound on its level in a cluster's hull, its floor. A row is dropped
+only once its floor reaches the least level found, so no LP is ever solved on a whole cluster.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,9 +21,9 @@ from fastrecover.tolerances import LEVEL_GAP, MEASURING
 from fastrecover.validation import as_n_jobs
 from fastrecover_kernels.jit import Floats, Ints
 
-_CHUNK_VALUES = 2**20
-_FIRST_VERTICES = 512
-_BATCH, _LARGEST_BATCH = 8, 128
+_CHUNK_VALUES, _CHUNK_ROWS = 2**20, 2**16  # The most that are read at once, to bound the memory.
+_FIRST_VERTICES = 512  # Enough for a good first direction, and few enough for a quick LP.
+_BATCH, _LARGEST_BATCH = 8, 128  # LPs solved for each read of the cluster. It doubles.
 
 
 def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
@@ -71,7 +75,7 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
 
 
 def _chunks(points: ArrayPoints, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
-    size = max(1, _CHUNK_VALUES // max(points.m, 16))
+    size = min(_CHUNK_ROWS, _CHUNK_VALUES // points.m)
     for start in range(0, len(rows), size):
         yield rows[start : start + size], points.take(rows[start : start + size])
 
@@ -93,22 +97,22 @@ class _Search:
         self.level = np.inf
         self.witness: tuple[int, ...] = ()
         self._use(members[:: 1 + len(members) // _FIRST_VERTICES])
-        while len(astray := self._survey()):
-            self._use(np.append(self.vertices, astray))
+        while len(off_span := self._measure_radius()):
+            self._use(np.append(self.vertices, off_span))
         self._ball = self.frame
 
     def _use(self, vertices: Ints) -> None:
         self.vertices = vertices
         self.frame = Frame(self.points.take(vertices), flatness=MEASURING)
 
-    def _survey(self) -> Ints:
+    def _measure_radius(self) -> Ints:
         """Find the cluster's radius in the frame, or some of its rows off the frame's hull."""
         self._radius = 0.0
         for rows, X in _chunks(self.points, self.members):
             norms = self.frame.locate(X)[1]
-            astray = np.setdiff1d(rows[np.isinf(norms)], self.vertices)
-            if len(astray):
-                return astray[:_FIRST_VERTICES]
+            off_span = np.setdiff1d(rows[np.isinf(norms)], self.vertices)
+            if len(off_span):
+                return off_span[:_FIRST_VERTICES]
             self._radius = max(self._radius, float(norms[norms < np.inf].max(initial=0)) ** 0.5)
         return self.members[:0]
 
@@ -164,7 +168,5 @@ class _Search:
             ends = np.array([along.argmin(axis=1), along.argmax(axis=1)])
             heights.append(along[each, ends] * [[-1], [1]])
             owners.append(rows[ends])
-        chunk = np.argmax(heights, axis=0)[None]
-        return np.max(heights, axis=0) * [[-1], [1]], np.take_along_axis(
-            np.array(owners), chunk, 0
-        )[0]
+        extreme = np.take_along_axis(np.array(owners), np.argmax(heights, axis=0)[None], 0)[0]
+        return np.max(heights, axis=0) * [[-1], [1]], extreme

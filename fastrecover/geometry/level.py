@@ -1,4 +1,8 @@
-"""Bounds on the level of points in one hull: in float32, then float64, then by HiGHS."""
+"""Bounds on the level of points in one hull: the least gamma with the point in K + gamma (K - K).
+
+The LP is solved in float32, and what that leaves open in float64 and then by HiGHS. A solver only
+proposes weights and a direction: the bounds are recomputed from them, and hold whatever its errors.
+"""
 
 from typing import Any
 
@@ -14,8 +18,8 @@ from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.simd import aligned_zeros, padded
 
 _POINTS_A_START = 24  # A remembered basis costs a few solves, and saves part of each later one.
-_MOST_BITS = 10
-_START_BYTES = 2**20
+_MOST_BITS, _START_BYTES = 10, 2**20  # Limits on those bases, so that they stay in the cache.
+_START_DEPTH = 0.6  # Each is solved this far out, well inside the hull, so that it is a wide one.
 
 
 def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
@@ -97,7 +101,7 @@ class Levels:
             return program
         Y = np.zeros((2**bits, program.vertices.shape[1]))
         Y[:, :bits] = 2 * (np.arange(2**bits)[:, None] >> np.arange(bits) & 1) - 1
-        Y *= 0.6  # Well inside the hull, so that the basis is a wide one.
+        Y *= _START_DEPTH
         solved = self._by_kernel(program, Y, -1.0, np.inf, True, True)
         return program._replace(bases=solved.bases, inverses=solved.inverses)
 

@@ -1,4 +1,8 @@
-"""The minimum-volume enclosing ellipsoid of some points, within their affine hull."""
+"""The minimum-volume enclosing ellipsoid of some points, within their affine hull.
+
+It runs Khachiyan's method with away steps (Todd and Yildirim) on an active set of the points. The
+result is scaled to hold every point, so stopping early costs only volume.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,9 +18,12 @@ from fastrecover_kernels.convex.mvee import reweigh
 from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.simd import WIDTH
 
-_ROUNDS = 200
+_ROUNDS = 200  # Of the active set. It caps the work when `tol` cannot be reached.
 _STEPS = 20_000  # In one round, after which the forms are computed afresh.
 _WORK = 2**30  # Multiplications in one round, so that Ctrl-C is heard.
+_LEAST_GAP = 64 * EPSILON  # Rounding hides any smaller one.
+_STOP, _AIM = 0.9, 0.8  # Shares of `tol`, which leave room for rounding and for inactive points.
+_GAIN = 16  # A round cuts the gap by at most this factor, as its active set may still be wrong.
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +121,8 @@ def enclose(frame: Frame, tol: float) -> Rounding:
     weights[frame.corners] = 1 / (rank + 1)
     if not rank:
         return Rounding(np.empty(0), np.empty((0, 0)), 0.0, weights)
-    tol, newcomers = max(tol, 64 * EPSILON), 32 + rank * min(rank, 64) // 2 + 4 * rank
+    # An optimum rests on up to rank (rank + 3) / 2 points, and on far fewer at a high rank.
+    tol, newcomers = max(tol, _LEAST_GAP), 32 + rank * min(rank, 64) // 2 + 4 * rank
     for round_ in range(_ROUNDS + 1):
         support = np.flatnonzero(weights)
         center = weights[support] @ Y[support]
@@ -124,7 +132,7 @@ def enclose(frame: Frame, tol: float) -> Rounding:
         Z -= center @ factor
         forms = _squares(Z)
         gap = float(forms.max()) / rank - 1
-        if gap <= 0.9 * tol or round_ == _ROUNDS:
+        if gap <= _STOP * tol or round_ == _ROUNDS:
             break
         farthest = np.argpartition(-forms, min(newcomers, len(Y) - 1))[:newcomers]
         active = np.union1d(support, farthest)
@@ -132,7 +140,7 @@ def enclose(frame: Frame, tol: float) -> Rounding:
         p, q = np.zeros(len(table) * WIDTH), (table**2).sum(axis=1).ravel()
         p[: len(active)] = weights[active]
         steps = min(_STEPS, 1 + _WORK // table.size)
-        reweigh(table, p, q, rank * max(0.8 * tol, gap / 16), steps)
+        reweigh(table, p, q, rank * max(_AIM * tol, gap / _GAIN), steps)
         p[len(active) - 1] += p[len(active) :].sum()  # The padding repeats the last point.
         weights[active] = p[: len(active)] / p[: len(active)].sum()
     return Rounding(center, factor / np.sqrt(forms.max()), gap, weights)

@@ -1,13 +1,17 @@
-"""Uniform points of a hull, by hit-and-run from the centre of its enclosing ellipsoid."""
+"""Uniform points of a hull by hit-and-run, with split R-hat and the effective sample size.
 
+The walk runs in the coordinates that make the minimum-volume enclosing ellipsoid a ball, where it
+mixes in O(rank^2) steps. Draws have the shape (draws, chains, coordinates).
+"""
+
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.geometry import mixing
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.highs import EqualityProgram, check
 from fastrecover.geometry.level import Levels
@@ -18,13 +22,20 @@ from fastrecover_kernels.convex.walk import Body, Chains, advance
 from fastrecover_kernels.jit import Floats
 from fastrecover_kernels.simd import WIDTH
 
-if TYPE_CHECKING:
-    from fastrecover.geometry.hull import Hull
-
-_ROUNDING_GAP = 0.01
+_ROUNDING_GAP = 0.01  # Of the ellipsoid. A tighter one would not mix any faster.
 _BURN_IN = 2  # Times the default thinning.
-_MOST_GROUPS = 32
+_MOST_GROUPS = 32  # Of chains, a group to a thread. It is fixed, so threads never change the draws.
+_STEPS_A_BURN_IN, _DRAWS_A_CHAIN = 8, 64  # The least that another chain must be worth.
+_LEAST_DRAWS = 4  # A chain needs two halves, each with a variance.
 _SLICE = 50_000_000  # Nanoseconds of one group between returns to Python, where Ctrl-C is heard.
+
+
+class Polytope(Protocol):
+    """What the walk reads of a `Hull`."""
+
+    frame: Frame
+    solver: str
+    n_jobs: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +59,16 @@ class Walk:
     @cached_property
     def ess(self) -> float:
         """The effective sample size of the worst coordinate; NaN with under 4 points a chain."""
-        size = mixing.effective_size(self._draws) if self._draws.size else np.inf
+        size = effective_size(self._draws) if self._draws.size else np.inf
         return float(np.minimum(size, len(self.points)))
 
     @cached_property
     def r_hat(self) -> float:
         """The split R-hat of the worst coordinate. It nears 1 as the chains come to agree."""
-        return mixing.r_hat(self._draws) if self._draws.size else 1.0
+        return r_hat(self._draws) if self._draws.size else 1.0
 
 
-def hit_and_run(hull: "Hull", n: int, thin: int | None = None, seed: Any = None) -> Walk:
+def hit_and_run(hull: Polytope, n: int, thin: int | None = None, seed: Any = None) -> Walk:
     """What `hull.sample` does, with the chains' diagnostics.
 
     Parameters
@@ -83,7 +94,8 @@ def hit_and_run(hull: "Hull", n: int, thin: int | None = None, seed: Any = None)
     thin = mixing_time if thin is None else as_count(thin, "thin", 1)
     burn_in = _BURN_IN * mixing_time
     # More chains suit more threads, but each pays for a burn-in of its own.
-    groups = min(n * thin // (8 * WIDTH * burn_in), n // (64 * WIDTH), _MOST_GROUPS)
+    worthwhile = min(n * thin // (_STEPS_A_BURN_IN * burn_in), n // _DRAWS_A_CHAIN)
+    groups = min(worthwhile // WIDTH, _MOST_GROUPS)
     count = WIDTH << max(0, groups.bit_length() - 1)
     draws = np.zeros((-(-n // count), count, frame.rank))
     ball = enclose(frame, _ROUNDING_GAP)
@@ -112,7 +124,7 @@ def _by_kernel(
     body = Body(program, ball.center, axes, LEVEL_GAP)
     streams = np.frombuffer(rng.bytes(8 * count), np.uint64).copy()
     chains = Chains(np.zeros((count, rank)), streams, np.zeros(count, np.int64), draws)
-    cost = 1000 + rank * (program.table.size + 4 * rank**2)
+    cost = 1000 + rank * (program.table.size + 4 * rank**2)  # Nanoseconds a step.
     size = 1 + int(_SLICE / cost)
     for first in range(-burn_in, length * thin, size):
         last = min(first + size, length * thin)
@@ -148,3 +160,40 @@ def _by_highs(
             z = z + stream.uniform(-reach(z, -line), reach(z, line)) * line
             if step >= 0 and (step + 1) % thin == 0:
                 draws[step // thin, chain] = z / rank
+
+
+def _split(draws: Floats) -> Floats:
+    """Each chain as two, so that a drift shows as a disagreement."""
+    half = len(draws) // 2
+    return np.concatenate([draws[:half], draws[-half:]], axis=1)
+
+
+def _variances(halves: Floats) -> tuple[Floats, Floats]:
+    """Within the chains, and overall."""
+    within = halves.var(axis=0, ddof=1).mean(axis=0)
+    return within, within * (1 - 1 / len(halves)) + halves.mean(axis=0).var(axis=0, ddof=1)
+
+
+def r_hat(draws: Floats) -> float:
+    """The largest split R-hat of the quantities; NaN with under 4 draws a chain."""
+    if len(draws) < _LEAST_DRAWS:
+        return math.nan
+    within, overall = _variances(_split(draws))
+    return float(np.sqrt(overall / within).max())
+
+
+def effective_size(draws: Floats) -> float:
+    """The least effective sample size of the quantities; NaN with under 4 draws a chain.
+
+    Autocorrelations are summed in pairs for as long as those stay positive and fall (Geyer's rule).
+    """
+    if len(draws) < _LEAST_DRAWS:
+        return math.nan
+    halves = _split(draws)
+    length, (within, overall) = len(halves), _variances(halves)
+    power = np.abs(np.fft.rfft(halves - halves.mean(axis=0), 2 * length, axis=0)) ** 2
+    covariance = np.fft.irfft(power.mean(axis=1), axis=0)[: length - length % 2] / length
+    correlation = 1 - (within - covariance) / overall
+    correlation[0] = 1
+    pairs = np.minimum.accumulate(np.maximum(correlation[::2] + correlation[1::2], 0))
+    return length * halves.shape[1] / max(1.0, 2 * float(pairs.sum(axis=0).max()) - 1)

@@ -1,4 +1,8 @@
-"""Rows that need not fit in memory, and the exact nearest pairs between groups of them."""
+"""The exact closest pairs between groups of rows that need not fit in memory.
+
+Rows are read in pieces, and each piece is indexed and searched by the others. Before that, balls
+about a sample of each group rule out the rows that are too far from any other group to matter.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +20,14 @@ from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.rows import fingerprints
 
-_PIECE_BYTES = 2**25
-_SAMPLE = 2048
-_FEW = 128
+_PIECE_BYTES = 2**25  # With its index, a piece takes a few times this.
+_SAMPLE = 2048  # Rows whose closest pair is a good first bound, and is quick to find.
+_LEAST_SAMPLE = 8  # Of each group, when there are very many.
+_FEW = 128  # A group no larger is not searched for repeats.
 _BALLS = (1, 16, 256, 256, 1024)  # For each group, in successive rounds of narrowing.
+_STRIDES = (401, 20, 1)  # A few queries go first, so that the others have a bound to prune with.
+_WORTH_BALLS = 8 * _SAMPLE  # A smaller piece is quicker to search whole.
+_BALL_QUANTILE = 0.9  # Balls of twice this quantile of a sample's spacing cover most other rows.
 
 
 class RowPair(NamedTuple):
@@ -53,7 +61,7 @@ class Rows:
 
     @property
     def piece_size(self) -> int:
-        return max(2, _PIECE_BYTES // (8 * self.points.m + 32))
+        return max(2, _PIECE_BYTES // (8 * self.points.m + 32))  # 32 for its place in an index.
 
     def pieces(self) -> Iterator[Piece]:
         """All the rows in order. The same pieces come every time."""
@@ -131,16 +139,15 @@ class _Nearest:
         alone = queries is targets and len(targets) <= targets.piece_size
         for held in targets.pieces():
             if alone and isinstance(self.metric, TreeMetric):
-                held = self._borders(self.metric, held)
+                held = self._boundary_rows(self.metric, held)
             index = self.metric.index(held.X)
             index.tag(np.arange(len(held.X)), held.codes)
-            for asked in [held] if alone else queries.pieces():
-                # A few queries go first, so that the others have a bound to prune with.
-                for step in (401, 20, 1) if len(asked.X) > _SAMPLE else (1,):
-                    self._ask(index, held, asked.some(slice(None, None, step)))
+            for probes in [held] if alone else queries.pieces():
+                for step in _STRIDES if len(probes.X) > _SAMPLE else (1,):
+                    self._probe(index, held, probes.some(slice(None, None, step)))
 
-    def _ask(self, index: Index, held: Piece, asked: Piece) -> None:
-        numbers, codes, Q = asked
+    def _probe(self, index: Index, held: Piece, probes: Piece) -> None:
+        numbers, codes, Q = probes
         found, lengths = index.nearest(Q, self.lengths[codes], codes)
         hits = np.flatnonzero(found >= 0)
         np.minimum.at(self.lengths, codes[hits], lengths[hits])
@@ -148,28 +155,29 @@ class _Nearest:
         hits = hits[np.unique(codes[hits], return_index=True)[1]]
         self.ends[codes[hits]] = np.c_[numbers[hits], held.numbers[found[hits]]]
 
-    def _borders(self, metric: TreeMetric, piece: Piece) -> Piece:
+    def _boundary_rows(self, metric: TreeMetric, piece: Piece) -> Piece:
         """The rows that may be in a better pair. In few dimensions, most lie deep in a group.
 
         A sample's small balls stand for the rows inside them, and the other rows for themselves.
         """
-        if piece.X.shape[1] > GRID_COLUMNS or len(piece.X) < 8 * _SAMPLE:
+        if piece.X.shape[1] > GRID_COLUMNS or len(piece.X) < _WORTH_BALLS:
             return piece
-        marked = np.arange(0, len(piece.X), len(piece.X) // _SAMPLE)
-        marks = piece.some(marked)
-        index, own = TreeIndex(metric, marks.X), np.arange(len(marks.X))
+        sampled = np.arange(0, len(piece.X), len(piece.X) // _SAMPLE)
+        centres = piece.some(sampled)
+        index, own = TreeIndex(metric, centres.X), np.arange(len(centres.X))
         index.tag(own, own)
-        radius = 2 * np.sort(index.nearest(marks.X, codes=own).distances)[len(own) * 9 // 10]
+        spacings = np.sort(index.nearest(centres.X, codes=own).distances)
+        radius = 2 * spacings[int(len(own) * _BALL_QUANTILE)]
         index.set_reach(np.full(len(own), radius))
         balls = index.reaching(piece.X)
-        loose = np.flatnonzero((balls < 0) | (marks.codes.take(balls) != piece.codes))
+        loose = np.flatnonzero((balls < 0) | (centres.codes.take(balls) != piece.codes))
         balls[loose] = len(own) + np.arange(len(loose))
-        units = piece.some(np.concatenate([marked, loose]))
+        units = piece.some(np.concatenate([sampled, loose]))
         radii = np.repeat([radius * (1 + ROOM), 0.0], [len(own), len(loose)])
         index = TreeIndex(metric, units.X)
         index.tag(np.arange(len(radii)), units.codes)
-        for step in (20, 1):
-            self._ask(index, units, units.some(slice(None, None, step)))
+        for step in _STRIDES[1:]:
+            self._probe(index, units, units.some(slice(None, None, step)))
         longer = radii + self.lengths[units.codes] * (1 + ROOM)
         index.set_reach(radii)
         keep = index.may_reach(units.X, longer, units.codes)
@@ -182,7 +190,7 @@ class _Nearest:
         self, metric: TreeMetric, queries: Rows, targets: Rows, balls: int
     ) -> tuple[Rows, Rows]:
         """Drop the rows that are too far from balls around the other side to improve any pair."""
-        size = 8 + _SAMPLE // len(targets.groups)
+        size = _LEAST_SAMPLE + min(_SAMPLE, targets.piece_size) // len(targets.groups)
         self.search(queries.sample(size), targets.sample(size))
         cover = _cover(metric, targets, balls, np.zeros(len(self.lengths)))
         keep = [cover.may_reach(Q, self.lengths[codes], codes) for _, codes, Q in queries.pieces()]

@@ -16,9 +16,10 @@ from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.metric.ball_tree import GONE
 
 _FEW = 128  # Up to this many rows, trying all pairs is quickest.
-_SAMPLE = 1024
-_BANDS = 8
-_MIRROR_COLUMNS = 12  # Beyond this, looking near a point is no quicker than looking far from it.
+_SAMPLE = 1024  # Rows from which a centre is chosen. Any centre is safe.
+_FIRST_BAND, _BANDS = 32, 8  # The outermost queries set a bound, and each later band raises it.
+_LONGEST = 1e300  # Beyond this, an antipode may overflow.
+_ANTIPODE_COLUMNS = 12  # Beyond this, looking near a point is no quicker than looking far from it.
 
 
 def farthest_pair(rows: Rows) -> RowPair:
@@ -31,8 +32,8 @@ def farthest_pair(rows: Rows) -> RowPair:
             rows = search.narrow(rows)
         for number, held in enumerate(rows.pieces()):
             search.search(held, held)
-            for asked in islice(rows.pieces(), number):
-                search.search(asked, held)
+            for probes in islice(rows.pieces(), number):
+                search.search(probes, held)
     ends = sorted(search.best[1:])
     X = rows.points.take(np.array(ends, np.int64))
     return RowPair(float(metric.paired(X[:1], X[1:])[0]), *map(int, ends))
@@ -54,7 +55,7 @@ class _FarthestPair:
         self._offer(lengths[i, j], a.numbers[i], b.numbers[j])
         return i, j
 
-    def _sweep(self, piece: Piece, start: int) -> tuple[int, int]:
+    def _double_sweep(self, piece: Piece, start: int) -> tuple[int, int]:
         """Go to the row farthest from one, and to the farthest from that."""
         far = self.try_all(piece, piece.some([start]))[0]
         return far, self.try_all(piece, piece.some([far]))[0]
@@ -67,7 +68,7 @@ class _FarthestPair:
     def narrow(self, rows: Rows) -> Rows:
         """Choose a centre, and keep the rows far enough from it to be in a wider pair."""
         sample = next(rows.sample(_SAMPLE).pieces())
-        a, b = self._sweep(sample, 0)
+        a, b = self._double_sweep(sample, 0)
         X = sample.X
         mean = np.full(len(X), 1 / len(X)) @ X
         centres = np.array([mean, X[a] / 2 + X[b] / 2, X[0]], X.dtype)
@@ -76,53 +77,53 @@ class _FarthestPair:
         for piece in whole or rows.pieces():
             radii = self._radii(piece.X)
             most = max(most, float(radii.max()))
-            rim = np.flatnonzero(radii >= min(self.best.length - most, float(radii.max())))
-            self._sweep(piece.some(rim), int(radii[rim].argmax()))
+            outer = np.flatnonzero(radii >= min(self.best.length - most, float(radii.max())))
+            self._double_sweep(piece.some(outer), int(radii[outer].argmax()))
         each = [radii] if whole else (self._radii(piece.X) for piece in rows.pieces())
         return rows.where(np.concatenate([radii + most > self.best.length for radii in each]))
 
-    def search(self, asked: Piece, held: Piece) -> None:
-        """Try the queries in bands from the outermost in, and drop partners that are spent."""
-        same, radii, partners = asked is held, self._radii(asked.X), self._radii(held.X)
-        if len(asked.X) * len(held.X) <= _FEW**2:
-            self.try_all(asked, held)
+    def search(self, probes: Piece, held: Piece) -> None:
+        """Try the queries in bands from the outermost in, and drop partners that are too central."""
+        same, radii, partners = probes is held, self._radii(probes.X), self._radii(held.X)
+        if len(probes.X) * len(held.X) <= _FEW**2:
+            self.try_all(probes, held)
             return
-        mirrors = self._mirrors(held)
-        index = self.metric.index(held.X.astype(np.float64) if mirrors else held.X)
+        antipodes = self._uses_antipodes(held)
+        index = self.metric.index(held.X.astype(np.float64) if antipodes else held.X)
         live, order = np.ones(len(held.X), np.bool_), np.argsort(-radii, kind="stable")
-        for band in [order[:32], *np.array_split(order[32:], _BANDS)]:
+        for band in [order[:_FIRST_BAND], *np.array_split(order[_FIRST_BAND:], _BANDS)]:
             if not len(band):
                 continue
-            spent = live & (partners + radii[band[0]] <= self.best.length)
-            index.tag(np.flatnonzero(spent), GONE)
-            live &= ~spent
+            central = live & (partners + radii[band[0]] <= self.best.length)
+            index.tag(np.flatnonzero(central), GONE)
+            live &= ~central
             if not live.any():
                 break
             tried = band
-            if mirrors and self.best.length > 0 and band[0] != order[0]:
+            if antipodes and self.best.length > 0 and band[0] != order[0]:
                 furthest = float(partners[live].max())
-                tried = band[self._opposed(index, asked.X[band], radii[band], furthest)]
+                tried = band[self._near_antipode(index, probes.X[band], radii[band], furthest)]
             if len(tried):
-                found, lengths = index.farthest(asked.X[tried], self.best.length)
+                found, lengths = index.farthest(probes.X[tried], self.best.length)
                 at = lengths.argmax()
-                self._offer(lengths[at], asked.numbers[tried[at]], held.numbers[found[at]])
+                self._offer(lengths[at], probes.numbers[tried[at]], held.numbers[found[at]])
             if same:
                 index.tag(band, GONE)
                 live[band] = False
 
-    def _mirrors(self, held: Piece) -> bool:
+    def _uses_antipodes(self, held: Piece) -> bool:
         if not (isinstance(self.metric, TreeMetric) and self.metric.kind == EUCLIDEAN.kind):
             return False
         return (
-            held.X.shape[1] <= _MIRROR_COLUMNS
+            held.X.shape[1] <= _ANTIPODE_COLUMNS
             and len(held.X) > 2 * _SAMPLE
-            and self.best.length < 1e300
+            and self.best.length < _LONGEST
         )
 
-    def _opposed(self, index: Index, Q: Floats, radii: Floats, partner: float) -> Ints:
-        """The queries that may be in a wider pair, as some row is near their mirror image.
+    def _near_antipode(self, index: Index, Q: Floats, radii: Floats, partner: float) -> Ints:
+        """The queries that may be in a wider pair, as some row is near their antipode.
 
-        About the centre, |q - x|^2 = 2|q|^2 + 2|x|^2 - |q + x|^2. On a round rim this prunes where
+        About the centre, |q - x|^2 = 2|q|^2 + 2|x|^2 - |q + x|^2. On a sphere this prunes where
         a ball's bound on the farthest row cannot.
         """
         assert self.centre is not None

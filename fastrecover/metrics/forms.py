@@ -24,7 +24,9 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
 from fastrecover_kernels.metric.user_distance import call_on_pairs
 
-MAX_PRECOMPUTED = 200_000
+MAX_PRECOMPUTED = 200_000  # Such a matrix is already 160 GB in float32.
+_CALL_VALUES = 2**21  # The most that are copied for one batch of calls to a user's function.
+_TILE = 256  # The side of a square of a matrix that stays in the cache, with its mirror image.
 
 _FITTED = {
     "mahalanobis": "Mahalanobis(np.linalg.inv(np.cov(X.T)))",
@@ -32,7 +34,7 @@ _FITTED = {
 }
 
 
-class _Outside(Metric):
+class _External(Metric):
     """Distances computed by someone else's code, which are checked as they come."""
 
     name: str
@@ -49,7 +51,7 @@ class _Outside(Metric):
         return np.maximum(values, 0.0)
 
 
-class SciPyMetric(_Outside):
+class SciPyMetric(_External):
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -102,7 +104,7 @@ def _jensen_shannon(P: Floats, Q: Floats) -> Floats:
     return np.sqrt(np.where(squares > CHORD_ERROR**2, squares, 0.0))
 
 
-class Function(_Outside):
+class Function(_External):
     """A Python or numba function of two rows. It gets float64 copies."""
 
     def __init__(self, function: Callable[[Floats, Floats], float]) -> None:
@@ -120,7 +122,7 @@ class Function(_Outside):
         return np.array(values, np.float64)
 
     def between(self, A: Floats, B: Floats) -> Floats:
-        out, step = np.empty((len(A), len(B))), max(1, 2**21 // max(B.size, 1))
+        out, step = np.empty((len(A), len(B))), max(1, _CALL_VALUES // max(B.size, 1))
         for low in range(0, len(A), step):
             part = out[low : low + step]
             a, b = np.indices(part.shape).reshape(2, -1)
@@ -160,7 +162,7 @@ class Precomputed(Metric):
             raise ValueError(
                 f"X must hold distances, but row {row} is {self.matrix[row, row]} from itself"
             )
-        symmetric, side = True, 256
+        symmetric, side = True, _TILE
         for top in range(0, len(self.matrix), side):
             for left in range(top, len(self.matrix), side):
                 tile = self.matrix[top : top + side, left : left + side]

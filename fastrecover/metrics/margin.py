@@ -1,4 +1,7 @@
-"""The one-versus-all margin of a labelling."""
+"""The one-versus-all margin of a labelling: each cluster's closest foreign pair over its diameter.
+
+Both are exact, so the result is safe to state as a `MetricMargin`.
+"""
 
 import math
 from collections.abc import Hashable, Sequence

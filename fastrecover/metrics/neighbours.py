@@ -6,17 +6,22 @@ passes over the rows tagged with it, and every search passes over those tagged `
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.metric.ball_tree import ANY, GONE
 
-if TYPE_CHECKING:
-    from fastrecover.metrics.pseudometrics import Metric
-
 _TILE = 2**20  # Distances held at once by an exhaustive search.
+_ROWS_A_TRY = 16  # A query that needs any one row in reach tries so many at a time.
+
+
+class Distances(Protocol):
+    """What an exhaustive search needs of a `Metric`."""
+
+    def between(self, A: Floats, B: Floats) -> Floats: ...
+    def paired(self, A: Floats, B: Floats) -> Floats: ...
 
 
 class Found(NamedTuple):
@@ -27,7 +32,7 @@ class Found(NamedTuple):
 class Index(ABC):
     """`nearest`, `farthest` and `reaching` may run on several threads at once. It pickles."""
 
-    hasty = False
+    truncated = False
     """Whether `remove_within` has given up on a search, and so may have missed rows."""
 
     def nearest(self, Q: Floats, below: Any = np.inf, codes: Any = GONE) -> Found:
@@ -65,7 +70,7 @@ class Index(ABC):
 class ScanIndex(Index):
     """Tries every pair, so it needs nothing of the distance but its values."""
 
-    def __init__(self, metric: "Metric", X: Floats) -> None:
+    def __init__(self, metric: Distances, X: Floats) -> None:
         self.metric, self.X = metric, X
         self.tags = np.full(len(X), ANY, np.int32)
 
@@ -111,11 +116,13 @@ class ScanIndex(Index):
     def _match(self, Q: Floats, rows: Floats, reach: Floats) -> Ints:
         """For each query, one of `rows` that reaches it. A query that has one tries no more."""
         found, left = np.full(len(Q), -1), np.arange(len(Q))
-        strides = -(-len(rows) // 16)  # Each stride is spread over the rows, to cover the most.
+        strides = -(
+            -len(rows) // _ROWS_A_TRY
+        )  # Each stride is spread over the rows, to cover the most.
         for first in range(strides):
             part = np.arange(first, len(rows), strides)
-            for low in range(0, len(left), _TILE // 16):
-                some = left[low : low + _TILE // 16]
+            for low in range(0, len(left), _TILE // _ROWS_A_TRY):
+                some = left[low : low + _TILE // _ROWS_A_TRY]
                 near = self.metric.between(Q[some], rows[part]) <= reach[part]
                 hit = near.any(axis=1)
                 found[some[hit]] = part[near[hit].argmax(axis=1)]

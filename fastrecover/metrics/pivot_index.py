@@ -1,9 +1,10 @@
-"""An index that spares calls to a costly distance function, by the triangle inequality.
+"""A pivot table, which spares calls to a costly distance function, by the triangle inequality.
 
 The distances from a row to a few pivots are its coordinates. Two rows are at least as far apart as
 their coordinates are in any one place, so a compiled search there says which pair to try.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from fastrecover_kernels.metric.ball_tree import GONE
 from fastrecover_kernels.metric.distance import CHEBYSHEV
 
 _BOUND = TreeMetric(CHEBYSHEV)
-_PIVOTS, _SAMPLE, _FEW = 6, 32, 128
+_PIVOTS = 6  # Each costs one call a row, and more add little in a low intrinsic dimension.
+_SAMPLE = 32  # Rows among which pivots are chosen, farthest first, for 1,024 calls.
+_FEW = 128  # So few rows do not repay those calls.
 
 
 def pivot_index(metric: Metric, X: Floats) -> Index:
@@ -65,7 +68,7 @@ class PivotIndex(ScanIndex):
 
     def _pair(self, Q: Floats, at: Floats, rows: Floats, places: Floats, reach: Floats) -> Ints:
         """As `_match`, given the coordinates of both sides."""
-        slack = ROOM * float(places.max()) + 5e-324  # Coordinates are rounded, and a tie counts.
+        slack = ROOM * float(places.max()) + math.ulp(0)  # For rounding, and a tie counts.
         found = _BOUND.index(places).nearest(at, float(reach.max()) + slack).positions
         tried = np.flatnonzero(found >= 0)
         ends = found[tried]

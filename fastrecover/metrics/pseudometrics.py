@@ -1,6 +1,8 @@
-"""Pseudometrics that compiled kernels can search, and what every metric offers.
+"""The interface of a distance, and the pseudometrics that the compiled kernels can search.
 
-`forms.as_metric` turns what a user writes into one of these.
+Each of those is a kernel's distance between images of the rows: unit vectors for cosine, a linear
+map for Mahalanobis. A proof uses `at_least` for a diameter and `at_most` for a step, so rounding
+never adds a row to a cluster. `forms.as_metric` turns what a user writes into one of these.
 """
 
 import copy
@@ -22,6 +24,9 @@ from fastrecover.tolerances import CHORD_ERROR, EPSILON, MATRIX_ERROR
 from fastrecover.validation import as_matrix, frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
+
+_CHUNK_VALUES = 2**21  # The most that are copied at once, however wide the rows.
+_ORIGIN_ROWS = 33  # The median of so many rows is near enough to the data to keep its digits.
 
 
 class Metric(ABC):
@@ -50,6 +55,12 @@ class Metric(ABC):
     def paired(self, A: Floats, B: Floats) -> Floats:
         """From each row of A to the same row of B, as accurately as can be."""
 
+    def from_rows(self, X: Floats, rows: Ints, B: Floats) -> Floats:
+        """`between(X[rows], B)`, without a copy of all those rows."""
+        size = max(1, _CHUNK_VALUES // X.shape[1])
+        parts = np.split(rows, range(size, len(rows), size))
+        return np.concatenate([self.between(X.take(part, axis=0), B) for part in parts])
+
     def at_least(self, A: Floats, B: Floats) -> Floats:
         """`paired`, less any rounding error that is not small beside the result."""
         return self.paired(A, B)
@@ -70,7 +81,7 @@ class Metric(ABC):
 class TreeMetric(Metric):
     """A kernel's distance between the images of rows. Here each row is its own image."""
 
-    confirms = False
+    rough_images = False
     """Whether images are too rough to prove a pair close without `at_most`."""
 
     def __init__(self, kind: int) -> None:
@@ -200,7 +211,7 @@ class _Linear(TreeMetric):
     The distance of a pair that was found is worked out again, from its difference.
     """
 
-    confirms = True
+    rough_images = True
 
     def __init__(self, factor: Floats) -> None:
         super().__init__(distance.EUCLIDEAN)
@@ -214,7 +225,7 @@ class _Linear(TreeMetric):
             )
         bound = copy.copy(self)
         if points.n:
-            rows = np.unique(np.linspace(0, points.n - 1, 33).astype(np.int64))
+            rows = np.unique(np.linspace(0, points.n - 1, _ORIGIN_ROWS).astype(np.int64))
             bound._origin = np.sort(points.take(rows), axis=0)[len(rows) // 2].astype(np.float64)
         return bound
 

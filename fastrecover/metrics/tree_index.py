@@ -1,12 +1,17 @@
-"""The index of the compiled metrics: a ball tree over the images of the rows."""
+"""The index of the compiled metrics: a ball tree over the images of the rows.
+
+Where the tree cannot prune, as in high dimension, a search gives up after its `patience` in
+distances. `nearest` and `farthest` then finish by brute force, and so stay exact. `reaching` and
+`remove_within` do not: they may miss a row, but never report one that is out of reach.
+"""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.metrics.neighbours import Found, Index
+from fastrecover.metrics.neighbours import Distances, Found, Index
 from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import ball_tree, brute_force
@@ -25,12 +30,35 @@ from fastrecover_kernels.metric.tree_search import (
 )
 from fastrecover_kernels.simd import aligned_zeros
 
-if TYPE_CHECKING:
-    from fastrecover.metrics.pseudometrics import TreeMetric
+_ENDLESS = 2**62  # The patience of a search that never gives up.
+_LEAST_PATIENCE, _PATIENCE_VALUES = 96, 2**15  # A few leaves, or more if the rows are narrow.
+_FIRST_PATIENCE = 16  # Times that in `reaching`, where a miss brings a row into the pool.
+_SHARED_PATIENCE = 1024  # Shared among a flood's queries, as it may hang on a few finding one row.
+_LEAST_BATCH = 24  # Of a flood's queries, between two looks at whether they are mostly giving up.
+_BRUTE_QUERIES = 16  # Fewer do not repay packing the rows for brute force.
+_DESCENT, _TREE_SHARE = (
+    48,
+    1 / 8,
+)  # Before it, the tree gets one descent and this share of its time.
+_CENTRE_ROWS = 64  # Their mean is near enough to the middle to centre float32 products.
+_RANGE = 1e300  # Lengths from its inverse up to it can be inverted and scaled by.
+GRID_COLUMNS = 4  # With more, a cell of the grid is mostly out of its row's reach.
+_CELLS_A_REACH = 1.25  # Cells are a little narrower than the lower quartile of the reaches.
 
-_ENDLESS = 2**62
-GRID_COLUMNS = 4
-_LEAST = 5e-324  # No score lies between 0 and this, so being below it is being at most 0.
+
+class Embedding(Protocol):
+    """What the tree needs of a `TreeMetric`, where each member is described."""
+
+    kind: int
+    rough_images: bool
+
+    @property
+    def plain(self) -> Distances: ...
+    def embed(self, X: Floats) -> Floats: ...
+    def to_image(self, length: Any) -> Any: ...
+    def from_image(self, length: Any) -> Any: ...
+    def sure_radius(self, reach: Any) -> Any: ...
+    def at_most(self, A: Floats, B: Floats) -> Floats: ...
 
 
 def _listing(size: int) -> Listing:
@@ -38,9 +66,9 @@ def _listing(size: int) -> Listing:
 
 
 class TreeIndex(Index):
-    def __init__(self, metric: "TreeMetric", X: Floats) -> None:
+    def __init__(self, metric: Embedding, X: Floats) -> None:
         self.metric, self.dtype = metric, X.dtype
-        self.X = X if metric.confirms else None
+        self.X = X if metric.rough_images else None
         images, n = metric.embed(X), len(X)
         order, leaves = np.arange(n, dtype=np.int32), np.empty(n, np.int32)
         links, sizes = np.empty((2 * n + 1, 6), np.int32), np.empty((2 * n + 1, 3))
@@ -56,7 +84,7 @@ class TreeIndex(Index):
         m = images.shape[1]
         self._step = 8 + m / 12  # Nanoseconds for one distance in a search.
         self._screening = n * (m + 8) / 100  # And for screening every row against one query.
-        self._patience = max(96, 2**15 // m)
+        self._patience = max(_LEAST_PATIENCE, _PATIENCE_VALUES // m)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_listing": None}
@@ -76,31 +104,33 @@ class TreeIndex(Index):
         found, work = np.empty((2, n), np.int32)
         return Queries(images, codes, scores, found, np.empty(n, np.bool_), work)
 
-    def _search(self, asked: Queries, mode: int, patience: int) -> None:
+    def _search(self, queries: Queries, mode: int, patience: int) -> None:
         worst = min(patience, len(self.slots))
         cost = self._step * min(worst, 32 + worst / 16)
-        parallel.run(search, len(asked.X), cost, self.tree, mode, patience, asked, self._listing)
+        parallel.run(
+            search, len(queries.X), cost, self.tree, mode, patience, queries, self._listing
+        )
 
     def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found:
-        asked = self._queries(self._images(Q), sign * self.metric.to_image(bound), codes)
-        screens = self.tree.kind == EUCLIDEAN and len(Q) >= 16
-        patience = 48 + int(self._screening / self._step / 8) if screens else _ENDLESS
-        self._search(asked, NEAREST if sign > 0 else FARTHEST, patience)
-        if asked.unfinished.any() and not self._sift(asked, sign):
-            asked = self._queries(self._images(Q), sign * self.metric.to_image(bound), codes)
-            self._search(asked, NEAREST if sign > 0 else FARTHEST, _ENDLESS)
-        lengths = np.where(asked.found < 0, bound, self.metric.from_image(sign * asked.scores))
-        return Found(self.order.take(asked.found), lengths)
+        queries = self._queries(self._images(Q), sign * self.metric.to_image(bound), codes)
+        screens = self.tree.kind == EUCLIDEAN and len(Q) >= _BRUTE_QUERIES
+        patience = _DESCENT + int(self._screening / self._step * _TREE_SHARE)
+        self._search(queries, NEAREST if sign > 0 else FARTHEST, patience if screens else _ENDLESS)
+        if queries.unfinished.any() and not self._brute_force(queries, sign):
+            queries = self._queries(self._images(Q), sign * self.metric.to_image(bound), codes)
+            self._search(queries, NEAREST if sign > 0 else FARTHEST, _ENDLESS)
+        lengths = np.where(queries.found < 0, bound, self.metric.from_image(sign * queries.scores))
+        return Found(self.order.take(queries.found), lengths)
 
-    def _sift(self, asked: Queries, sign: int) -> bool:
+    def _brute_force(self, queries: Queries, sign: int) -> bool:
         """Finish by screening every row, unless the rows are too far apart to be scaled."""
-        tree, todo = self.tree, np.flatnonzero(asked.unfinished)
+        tree, todo = self.tree, np.flatnonzero(queries.unfinished)
         slots = np.flatnonzero(tree.tags != GONE)
         slots = np.append(slots, slots[-1:].repeat(-len(slots) % brute_force.PANEL))
-        some = tree.X[slots[:: 1 + len(slots) // 64]]
+        some = tree.X[slots[:: 1 + len(slots) // _CENTRE_ROWS]]
         centre = np.sum(some / len(some), axis=0, keepdims=True)
-        extent = max(self.metric.plain.between(X, centre).max() for X in (tree.X, asked.X))
-        if not 1e-300 < extent < 1e300:
+        extent = max(self.metric.plain.between(X, centre).max() for X in (tree.X, queries.X))
+        if not 1 / _RANGE < extent < _RANGE:
             return False
         tags = tree.tags[slots].reshape(-1, brute_force.PANEL)
         shared = np.where(tags.min(axis=1) == tags.max(axis=1), tags[:, 0], ANY).astype(np.int32)
@@ -110,7 +140,7 @@ class TreeIndex(Index):
         )
         brute_force.pack(tree.X, packed)
         groups, cost = -(-len(todo) // brute_force.GROUP), brute_force.GROUP * self._screening
-        parallel.run(brute_force.search_by_brute_force, groups, cost, tree, packed, asked, todo)
+        parallel.run(brute_force.search_by_brute_force, groups, cost, tree, packed, queries, todo)
         return True
 
     def tag(self, positions: Ints, tags: Ints | int) -> None:
@@ -124,14 +154,14 @@ class TreeIndex(Index):
         ball_tree.refresh(self.tree, np.arange(len(reach), dtype=np.int32))
         self._grid: tuple[float, Ints] | None = None
         side = float(np.sort(self.tree.reach)[len(reach) // 4])
-        if self.tree.X.shape[1] <= GRID_COLUMNS and side > 1e-300:
-            self._grid = 1.25 / side, np.zeros(2 << len(reach).bit_length(), np.int32)
+        if self.tree.X.shape[1] <= GRID_COLUMNS and side > 1 / _RANGE:
+            self._grid = _CELLS_A_REACH / side, np.zeros(2 << len(reach).bit_length(), np.int32)
             fill_grid(self.tree, *self._grid)
 
     def _first(self, images: Floats) -> Ints:
-        asked = self._queries(images, _LEAST, GONE)
-        self._search(asked, FIRST, 16 * self._patience)
-        return asked.found
+        queries = self._queries(images, math.ulp(0), GONE)  # Below that is at most 0.
+        self._search(queries, FIRST, _FIRST_PATIENCE * self._patience)
+        return queries.found
 
     def reaching(self, Q: Floats) -> Ints:
         images = self._images(Q)
@@ -151,28 +181,27 @@ class TreeIndex(Index):
 
     def may_reach(self, Q: Floats, extra: Any, codes: Any) -> Bools:
         """False where no row's reach, lengthened by `extra`, gets to a query."""
-        asked = self._queries(self._images(Q), np.nextafter(extra, np.inf), codes)
-        self._search(asked, FIRST, self._patience)
-        return (asked.found >= 0) | asked.unfinished
+        queries = self._queries(self._images(Q), np.nextafter(extra, np.inf), codes)
+        self._search(queries, FIRST, self._patience)
+        return (queries.found >= 0) | queries.unfinished
 
     def _list(self, Q: Floats, mode: int, code: int, radius: float) -> tuple[Ints, Found]:
         if len(self._listing.lengths) < len(self.slots):
             self._listing = _listing(len(self.slots))
-        asked = self._queries(self._images(Q), math.nextafter(radius, math.inf), code)
+        queries = self._queries(self._images(Q), math.nextafter(radius, math.inf), code)
         listing, low = self._listing, 0
         listing.size[0] = 0
-        # A few queries are given longer: a flood may hang on their finding one row.
-        patience = self._patience + 1024 // len(Q) if mode == REMOVE else _ENDLESS
+        patience = self._patience + _SHARED_PATIENCE // len(Q) if mode == REMOVE else _ENDLESS
         while low < len(Q):
-            had, high = listing.size[0], min(low + max(24, low // 2), len(Q))
-            search.block(low, high, self.tree, mode, patience, asked, listing)
-            unfinished = int(np.count_nonzero(asked.unfinished[low:high]))
-            self.hasty = self.hasty or unfinished > 0
+            had, high = listing.size[0], min(low + max(_LEAST_BATCH, low // 2), len(Q))
+            search.block(low, high, self.tree, mode, patience, queries, listing)
+            unfinished = int(np.count_nonzero(queries.unfinished[low:high]))
+            self.truncated = self.truncated or unfinished > 0
             if 2 * (listing.size[0] - had) < unfinished > (high - low) / 2:
                 break  # The other queries would mostly give up too, with little to show.
             low = high
-        queries, slots = listing.pairs[: listing.size[0]].T
-        return queries, Found(self.order[slots], listing.lengths[: len(slots)].copy())
+        owners, slots = listing.pairs[: listing.size[0]].T
+        return owners, Found(self.order[slots], listing.lengths[: len(slots)].copy())
 
     def around(self, point: Floats, radius: float) -> Found:
         positions, lengths = self._list(point, LIST, GONE, self.metric.to_image(radius))[1]
@@ -180,9 +209,9 @@ class TreeIndex(Index):
 
     def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
         tags = None if self.X is None else self.tree.tags.copy()
-        queries, (positions, _) = self._list(Q, REMOVE, code, self.metric.sure_radius(reach))
+        owners, (positions, _) = self._list(Q, REMOVE, code, self.metric.sure_radius(reach))
         if self.X is None or tags is None or not len(positions):
             return positions
-        sure = self.metric.at_most(Q[queries], self.X[positions]) <= reach
+        sure = self.metric.at_most(Q[owners], self.X[positions]) <= reach
         self.tag(positions[~sure], tags[self.slots[positions[~sure]]])
         return positions[sure]

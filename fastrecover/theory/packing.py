@@ -7,7 +7,8 @@ import numpy as np
 from fastrecover.validation import as_count, as_matrix, as_number, as_rng
 from fastrecover_kernels.jit import Floats, Ints
 
-_ROWS, _CENTERS, _RADII = 2000, 8, 8
+_ROWS = 2000  # All their distances are held at once, in 32 MB.
+_CENTERS, _RADII = 8, 8  # Balls that are tried. Any packing is a valid lower bound.
 
 
 def packing_bound(gamma: float, m: int) -> float:
@@ -59,7 +60,7 @@ def packing_estimate(X: Any, gamma: float, metric: Any = "euclidean", seed: Any 
 
 
 def _pack(distances: Floats, ball: Ints, spacing: float) -> int:
-    """Take rows from the end of `ball`, its rim, skipping those too close to one taken."""
+    """Take rows from the end of `ball`, the outermost, skipping those too close to one taken."""
     count = 0
     while len(ball):
         count += 1

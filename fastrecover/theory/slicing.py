@@ -10,9 +10,9 @@ import numpy as np
 
 from fastrecover.assumptions.concepts.finite_class import as_concepts
 
-MAX_ROWS = 256
-MAX_STEPS = 80_000_000
-_CONCEPTS_A_STEP = 4096
+MAX_ROWS = 256  # The search recurses once for each row.
+MAX_STEPS = 80_000_000  # Some seconds. Unlike a time limit, it is repeatable.
+_CONCEPTS_A_STEP = 4096  # An operation on so many bits costs about one step of the interpreter.
 
 
 def slicing_dimension(concepts: Any) -> int:

@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, stats
 
 import fastrecover as fr
-from fastrecover.geometry import mixing, sampling
+from fastrecover.geometry import sampling
 from fastrecover.geometry.sampling import hit_and_run
 
 TRAPEZOID = [[0, 0], [4, 0], [1, 1], [0, 1]]
@@ -64,8 +64,8 @@ def test_diagnostics_expose_chains_that_have_not_mixed():
 def test_the_effective_size_of_an_autoregression():
     noise = np.random.default_rng(0).normal(size=(20_000, 4, 1))
     draws = signal.lfilter([1], [1, -0.8], noise, axis=0)
-    assert mixing.effective_size(draws) == pytest.approx(80_000 * 0.2 / 1.8, rel=0.1)
-    assert mixing.r_hat(draws) == pytest.approx(1, abs=0.002)
+    assert sampling.effective_size(draws) == pytest.approx(80_000 * 0.2 / 1.8, rel=0.1)
+    assert sampling.r_hat(draws) == pytest.approx(1, abs=0.002)
 
 
 def test_the_seed_decides_the_points_on_any_number_of_threads():

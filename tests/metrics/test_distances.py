@@ -136,7 +136,7 @@ def test_precomputed_distances():
 def test_degenerate_labellings():
     assert fr.diameter([[1, 2]]) == 0
     assert fr.diameter(np.ones((50_000, 3))) == 0
-    alone = fr.metric_margin([[0], [1]], ["a", list("a")])
+    alone = fr.metric_margin([[0], [1]], ["a", "a"])
     assert (alone.gamma, alone.witness) == (np.inf, ())
     assert fr.metric_margin([[0], [0], [1]], list("aab")).gamma == np.inf
     assert fr.metric_margin([[0], [0]], list("ab")).gamma == 0
@@ -188,7 +188,11 @@ POINTS = [[1.0, 0], [0, 0], [2, 2]]
         (lambda: fr.diameter([[0, 1], [2, 0]], "precomputed"), ValueError, "row 0, column 1"),
         (lambda: fr.diameter([[0, -1], [-1, 0]], "precomputed"), ValueError, "row 0, column 1"),
         (lambda: fr.diameter([[1, 0], [0, 1]], "precomputed"), ValueError, "from itself"),
-        (lambda: fr.metric_margin(POINTS, list("aab"), {"a": "cityblock"}), ValueError, "label 'b'"),
+        (
+            lambda: fr.metric_margin(POINTS, list("aab"), {"a": "cityblock"}),
+            ValueError,
+            "label 'b'",
+        ),
         (lambda: fr.metric_margin(POINTS, list("ab")), ValueError, "each of 3 rows"),
         (lambda: fr.MetricMargin(1, {0: "precomputed", 1: "cosine"}), ValueError, "mixes"),
     ],

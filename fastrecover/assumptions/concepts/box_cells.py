@@ -15,7 +15,7 @@ from fastrecover_kernels.convex.pool_passes import in_box
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CROWD_ROWS, _CROWD_BOXES = 4096, 48  # A cell past both is halved even without a slab, for speed.
-_CHANCE = 2.0
+_CHANCE = 2.0  # A slab is this many times wider than the widest gap that chance would leave.
 _AROUND = 32  # Gaps on each side that a gap is compared with.
 
 
@@ -26,9 +26,10 @@ class Cell:
         self._columns = columns = X.take(positions, axis=0).T.copy()
         self.positions = positions
         self.low, self.high = columns.min(axis=1).astype(float), columns.max(axis=1).astype(float)
+        self._scale = inverse_half_width(self.low, self.high)
         self.boxes: set[int] = set()
         self._moved: set[int] = set()  # Boxes that `_distance` has yet to allow for.
-        self._seamless = False
+        self._has_no_slab = False
         self._open = positions
         self._distance, self._face = np.empty(0), np.empty(0, np.int64)
 
@@ -47,13 +48,13 @@ class Cell:
         """The two cells to replace this one with, or none if it should stay whole."""
         codes = np.array(sorted(self.boxes), np.int64)
         left = None
-        if len(codes) > 1 and not self._seamless:
+        if len(codes) > 1 and not self._has_no_slab:
             left = self._left_of_slab(low[codes], high[codes])
-            self._seamless = left is None
+            self._has_no_slab = left is None
         if left is None and len(codes) > _CROWD_BOXES and len(self.positions) > _CROWD_ROWS:
             # Across the axis on which the boxes are thinnest, a cut divides the fewest of them.
             widths = np.minimum(high[codes], self.high) / 2 - np.maximum(low[codes], self.low) / 2
-            values = self._columns[(widths * self._scale()).sum(axis=0).argmin()]
+            values = self._columns[(widths * self._scale).sum(axis=0).argmin()]
             left = values <= np.quantile(values, 0.5, method="lower")
         if left is None or left.all():
             return []
@@ -74,7 +75,7 @@ class Cell:
             self._distance, self._face = np.full(len(rows), np.inf), np.zeros(len(rows), np.int64)
         if not len(rows):
             return rows, rows
-        scale, middle = self._scale(), self.low / 2 + self.high / 2
+        scale, middle = self._scale, self.low / 2 + self.high / 2
         boxes = [(code, low[code], high[code]) for code in sorted(self._moved)]
         for code, lows, highs in boxes if self.boxes else [(0, middle, middle)]:
             approach(X, rows, lows, highs, scale, 2 * len(scale) * code, self._distance, self._face)
@@ -85,16 +86,12 @@ class Cell:
         leaders = np.sort(np.unique(self._face[order], return_index=True)[1])[:count]
         return rows[order[leaders]], rows[np.delete(order, leaders)[:count]]
 
-    def _scale(self) -> Floats:
-        half = self.high / 2 - self.low / 2
-        return 1 / np.where(half > 0, np.maximum(half, np.finfo(float).tiny), 1.0)
-
     def _left_of_slab(self, low: Floats, high: Floats) -> Bools | None:
         """The rows on one side of the best empty slab that cuts no box, if any is beyond chance."""
         # Among n evenly spread values, the widest gap is about log(n) times those around it.
         # A slab well past that scores its width times the distinct values on its smaller side.
         chance, best, left = _CHANCE * (1 + math.log(len(self.positions))), 0.0, None
-        for axis, scale in enumerate(self._scale()):
+        for axis, scale in enumerate(self._scale):
             column = self._columns[axis]
             values = np.unique(column).astype(float)
             scaled = np.pad(values / 2 * scale, _AROUND, "edge")
@@ -109,6 +106,12 @@ class Cell:
                 slab = slabs[scores[slabs].argmax()]
                 best, left = scores[slab], column <= values[slab]
         return left
+
+
+def inverse_half_width(low: Floats, high: Floats) -> Floats:
+    """Finite for any box, and 1 along a column in which it has no width."""
+    half = high / 2 - low / 2
+    return 1 / np.where(half > 0, np.maximum(half, np.finfo(float).tiny), 1.0)
 
 
 def overlap(lows: Floats, highs: Floats, low: Floats, high: Floats) -> Ints:

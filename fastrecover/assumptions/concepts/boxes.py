@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.assumptions.closure import Assumption, Closure, Cover, Step, Suggestion
-from fastrecover.assumptions.concepts.box_cells import Cell, overlap
+from fastrecover.assumptions.concepts.box_cells import Cell, inverse_half_width, overlap
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.geometry.box_tree import box_tree
 from fastrecover.points import UNLABELLED
@@ -77,9 +77,7 @@ class _BoxClosure(Closure):
         inside = positions[pool.codes[positions] != code]
         taken = inside[pool.codes[inside] != UNLABELLED]
         if len(taken) and not pool.asked[taken].any() and answer is not None:
-            raise Contradiction(
-                int(pool.rows[answer]), UNLABELLED
-            )  # Two boxes share an unasked row.
+            raise Contradiction(int(pool.rows[answer]), UNLABELLED)  # Two boxes share a row.
         pool.prove(taken[pool.asked[taken]] if len(taken) else inside, code)
 
     def _take_in(self) -> None:
@@ -150,6 +148,7 @@ class _BoxClosure(Closure):
         return Step(row, because, text, {"low": low, "high": high})
 
     def likeliest(self, point: Floats) -> Sequence[int]:
-        width = np.maximum(self._cell_high.max(axis=0) / 2 - self._cell_low.min(axis=0) / 2, 1e-300)
-        beyond = np.maximum(self.low / 2 - point / 2, point / 2 - self.high / 2) / width
+        scale = inverse_half_width(self._cell_low.min(axis=0), self._cell_high.max(axis=0))
+        with np.errstate(over="ignore"):
+            beyond = np.maximum(self.low / 2 - point / 2, point / 2 - self.high / 2) * scale
         return np.maximum(beyond, 0).sum(axis=1).argsort(kind="stable").tolist()

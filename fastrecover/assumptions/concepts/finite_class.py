@@ -1,4 +1,8 @@
-"""A concept class that is listed in full. A closure is what all the concepts that fit share."""
+"""A concept class that is listed in full, recovered by version spaces and the halving algorithm.
+
+A cluster's version space is the concepts that fit its answers. Its own concept is always among
+them, so a row that they all hold is in the cluster.
+"""
 
 import copy
 from collections.abc import Hashable, Sequence
@@ -14,7 +18,8 @@ from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover.validation import as_count
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
-MAX_CELLS = 2**32
+MAX_CELLS = 2**32  # Half a gigabyte, once packed into bits.
+_CANDIDATES = 2048  # Random open rows, of which the most disputed is asked about.
 _VOTERS = 128  # Concepts sampled to find the row on which those that fit disagree most.
 
 
@@ -161,7 +166,7 @@ class _FiniteClosure(Closure):
 
     def suggest(self, count: int, pending: Ints) -> Suggestion:
         """First the row that best splits some cluster's concepts, then random ones."""
-        positions = super().suggest(max(count, 16 * _VOTERS), pending).positions
+        positions = super().suggest(max(count, _CANDIDATES), pending).positions
         rows = self.pool.rows[positions]
         for code in self._holding if len(rows) else ():
             voters = self.rng.permutation(np.flatnonzero(self._fitting(code)))[:_VOTERS]

@@ -1,11 +1,14 @@
-"""Which concepts of a finite class take part in an exact cover of the rows by k of them."""
+"""Which concepts of a finite class take part in an exact cover of the rows by k of them.
+
+It is a set-partitioning integer program. A concept is dropped only when HiGHS shows it infeasible.
+"""
 
 import numpy as np
 
 from fastrecover.geometry.highs import Solver, check
 from fastrecover_kernels.jit import Bools, Ints
 
-MAX_SIDE = 5000
+MAX_SIDE = 5000  # Concepts, and distinct rows: the table is dense, and has this squared in cells.
 _ITERATIONS = 200_000  # Of the simplex method, over all solves: unlike a time limit, repeatable.
 _NODES = 1000  # Of branch and bound, in one solve.
 _ENTRIES = 1_500_000  # Of the matrix, summed over all solves.

@@ -1,4 +1,9 @@
-"""One cluster under a hull margin, as it floods a pool."""
+"""One cluster under a hull margin, grown to a fixed point on a pool.
+
+Rows in the expanded hull of its members join it, and enlarge that hull in turn. Every member is an
+answer or has a certificate. The rest of this module only chooses which rows to test against which
+members, so it can cost a question but never a label.
+"""
 
 import numpy as np
 
@@ -11,16 +16,28 @@ from fastrecover.points import UNLABELLED
 from fastrecover_kernels.convex.pool_passes import update_nearest
 from fastrecover_kernels.jit import Floats, Ints
 
-_FRINGE = 0.25  # Rows that so much more gamma might reach are on a cluster's fringe.
-_FLOODING, _SWEEPING = 24, 30  # Generators for each dimension. A large gamma needs fewer.
+_FRINGE = 0.25  # A cluster's fringe is the rows that so much more gamma might reach.
+_BOX_SLACK = (
+    0.1  # The rows about a cluster are listed afresh once it is this much gamma from the rest.
+)
+_TESTED, NEARBY = 1.1, 2  # The largest `gaps` of a row that is tested, and of one that soon may be.
+
+_FLOODING, _SWEEPING = 24, 30  # Generators for each dimension, on the pool and on all of X.
+_FEWER = 2.5  # A sweep needs up to this factor fewer, as gamma rises to 1.
 _SPARE = 1.1  # They are chosen afresh once they have grown by this factor.
-_DEEP = 4096  # The most vertices in the region that is tried when the generators are stuck.
+_DEEP = 4096  # The most vertices in the hull that is tried when the generators prove nothing.
+
 _FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
-_POOR_HAUL = 4  # It gives up on proving fewer rows than this for so much work.
-_GOOD_YIELD = 0.8
+_LEAST_PROVED = 4  # It gives up on proving fewer rows than this for so much work.
+_GOOD_GROWTH, _GOOD_YIELD = (
+    1 / 8,
+    0.8,
+)  # Or, after growing by this share, on a lower rate than this.
+
 _CHEAP = 512  # So many rows are all tried again after any growth.
 _GROWN = 1 / 32  # More are tried again once the cluster has grown by this share.
-_LOCAL_ROWS, _LOCAL_VERTICES, _LOCAL_STEPS = 96, 256, 4
+_LOCAL_STEPS = 4  # Or after so many local steps in a row.
+_LOCAL_CENTRES, _LOCAL_ROWS, _LOCAL_VERTICES = 8, 96, 256  # A local step's size: a few LP batches.
 
 
 class HullCluster:
@@ -42,7 +59,7 @@ class HullCluster:
         self._nearby = seeds[:0]
         self._nearby_for: tuple[int, Floats, Floats] | None = None  # A pool size and a box.
         # Until all rows are next tried: a frame, the rows about, their coordinates and norms.
-        self._atlas: tuple[Frame, Ints, Floats, Floats] | None = None
+        self._located: tuple[Frame, Ints, Floats, Floats] | None = None
 
     def simplex(self) -> Ints:
         return self.generators[self.region.frame.corners]
@@ -51,10 +68,10 @@ class HullCluster:
         """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
         frame, chosen = self.region.frame, self.generators
         if frame.rank and rows > len(self._members):
-            each = round(_SWEEPING / min(max(1, 2.5 * self.region.gamma), 2.5))
+            each = round(_SWEEPING / min(max(1, _FEWER * self.region.gamma), _FEWER))
             chosen = outermost(self.region, self.pool.X, chosen, self._members, each)
         first = ExpandedHull(self.pool.X[chosen], self.region.gamma, rows)
-        return [first, *filter(None, [self._deep()])]
+        return [first, *filter(None, [self._outer_members()])]
 
     def admit(self, positions: Ints) -> None:
         """Take in answers, which unlike proved rows may lie off the affine hull."""
@@ -75,7 +92,7 @@ class HullCluster:
             if size < len(pool) or grown or len(targets) <= _CHEAP or local == _LOCAL_STEPS:
                 local, changed = 0, len(self._members) > members
                 joined = self._try_all(targets if changed else targets[targets >= size])
-                self._tried, self._atlas = (len(pool), len(self._members)), None
+                self._tried, self._located = (len(pool), len(self._members)), None
             else:
                 local, joined = local + 1, self._try_near(targets, fresh)
             if len(joined):
@@ -96,7 +113,7 @@ class HullCluster:
     def _targets(self) -> Ints:
         """The rows near enough to be reached that are open, or another cluster's answers."""
         pool, gamma, known = self.pool, self.region.gamma, self._nearby_for
-        low, high = self.region.box(gamma + 0.1)
+        low, high = self.region.box(gamma + _BOX_SLACK)
         if not (
             known and known[0] == len(pool) and (known[1] <= low).all() and (high <= known[2]).all()
         ):
@@ -111,30 +128,31 @@ class HullCluster:
         region, pool = self.region, self.pool
         gaps = region.gaps(pool.X, targets)
         fringe = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + region.gamma)) ** 2)
-        self.selector.touch(targets[fringe], gaps[fringe])
-        near = fringe[gaps[fringe] <= 1.1]
+        self.selector.note_fringe(targets[fringe], gaps[fringe])
+        near = fringe[gaps[fringe] <= _TESTED]
         rows = targets[near[gaps[near].argsort()]]
         joined = self._outwards(region, rows)
-        deep = self._deep() if len(rows) and not len(joined) else None
+        deep = self._outer_members() if len(rows) and not len(joined) else None
         return self._outwards(deep, rows) if deep else joined
 
     def _outwards(self, region: ExpandedHull, rows: Ints) -> Ints:
         """Test longer and longer runs of rows, for as long as that proves enough of them."""
         order = region.frame.rank + 1
-        size = max(_LOCAL_ROWS, _FIRST_WORK // (order**2 * (len(region.vertices) + 8 * order)))
-        region.levels.expected = len(rows) // 4
-        start, least, joined = 0, _POOR_HAUL, [rows[:0]]
+        work = order**2 * (len(region.vertices) + 8 * order)  # Of one LP, roughly.
+        size = max(_LOCAL_ROWS, _FIRST_WORK // work)
+        region.levels.expected = len(rows) // 4  # Most are in a ball, or are never reached.
+        start, least, joined = 0, _LEAST_PROVED, [rows[:0]]
         while start < len(rows):
             part = rows[start : start + size]
             joined.append(part[region.proves(self.pool.X, part)])
-            # After a good haul, the rest are cheaper to prove from the hull that it enlarges.
-            haul = sum(map(len, joined)) > len(self._members) / 8
-            if len(joined[-1]) < (size * _GOOD_YIELD if haul else least):
+            # After good growth, the rest are cheaper to prove from the enlarged hull.
+            grown = sum(map(len, joined)) > _GOOD_GROWTH * len(self._members)
+            if len(joined[-1]) < (size * _GOOD_YIELD if grown else least):
                 break
             start, size, least = start + size, 2 * size, 2 * least
         return np.concatenate(joined)
 
-    def _deep(self) -> ExpandedHull | None:
+    def _outer_members(self) -> ExpandedHull | None:
         """The region of the outer members, if there are more of those than generators."""
         frame, members = self.region.frame, self._members
         if frame.rank < 2 or len(members) <= len(self.generators):
@@ -146,12 +164,12 @@ class HullCluster:
     def _try_near(self, targets: Ints, fresh: Ints) -> Ints:
         """Try the rows nearest the fresh members, on the members nearest those."""
         pool, frame = self.pool, self.region.frame
-        if self._atlas is None:
-            rows = np.append(self._members, targets[self.region.gaps(pool.X, targets) <= 2])
+        if self._located is None:
+            rows = np.append(self._members, targets[self.region.gaps(pool.X, targets) <= NEARBY])
             Y = frame.locate(pool.X, rows)[0]
-            self._atlas = frame, rows, np.array(Y.T, order="C"), np.einsum("ij,ij->i", Y, Y)
-        frame, rows, columns, norms = self._atlas
-        centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // 8])[0]
+            self._located = frame, rows, np.array(Y.T, order="C"), np.einsum("ij,ij->i", Y, Y)
+        frame, rows, columns, norms = self._located
+        centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // _LOCAL_CENTRES])[0]
         # Not a matrix product: BLAS's threads would go on spinning, in the way of the kernels'.
         near, owners = np.full(len(rows), np.inf), np.zeros(len(rows), np.int32)
         arguments = columns, centres, np.zeros(len(centres), np.int32), near, owners

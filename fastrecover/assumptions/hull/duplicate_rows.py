@@ -1,4 +1,7 @@
-"""Rows with exactly equal values, which a margin puts in the same cluster."""
+"""Rows with exactly equal values, which a margin puts in the same cluster.
+
+They need a rule of their own: a hull proves only its interior, which holds no copy of a vertex.
+"""
 
 from dataclasses import dataclass
 
@@ -37,7 +40,7 @@ class DuplicateRows:
         self.pool = pool
         self._keys: Ints = np.empty(0, np.uint64)
         self._repeats: Ints = np.empty(0, np.int64)
-        self._firsts = self._repeats
+        self._firsts: Ints = np.empty(0, np.int64)  # For each repeat, the first row equal to it.
 
     def refresh(self) -> None:
         """Take in the rows that the pool has gained."""
@@ -52,7 +55,7 @@ class DuplicateRows:
         return self._repeats[self._repeats != self._firsts]
 
     def prove(self) -> None:
-        """Give each open row the cluster of a twin."""
+        """Give each open row the cluster of a row that equals it."""
         if not len(self._repeats):
             return
         pool, codes = self.pool, self.pool.codes[self._repeats]

@@ -1,22 +1,47 @@
-"""What some points of one cluster prove under a hull margin: the inside of K + gamma (K - K)."""
+"""The expanded hull K + gamma (K - K) of some points of one cluster, which holds no foreign row.
 
+A row is proved only when the level LP certifies it, with room for rounding. The hull of any subset
+of a cluster lies inside the whole one, so a few extreme points may stand for all its members.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastrecover.geometry.frame import Frame
+from fastrecover import parallel
+from fastrecover.assumptions.closure import Cover
+from fastrecover.geometry.box_tree import box_tree
+from fastrecover.geometry.frame import ROUNDS, Frame, stack
 from fastrecover.geometry.level import Levels, in_groups
-from fastrecover.tolerances import LEVEL_SLACK, PROVING, ROOM
+from fastrecover.points.groups import rows_by_code
+from fastrecover.tolerances import (
+    LARGEST_GAMMA,
+    LEAST_PUSH,
+    LEVEL_SLACK,
+    MOST_ROUNDING_ALLOWED,
+    PROVING,
+    TILTED_GAMMA,
+)
 from fastrecover_kernels.convex.extreme_points import extreme_points
+from fastrecover_kernels.convex.region_assignment import assign_regions
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
 
-_TILTED_GAMMA = 4.0  # The furthest that a flat set is extended, unless it lies along the axes.
-_ROOMY = 1e-3  # From this gamma on, the few rows that float32 cannot settle are left in doubt.
-_FINE = 0.1  # Below this gamma, generators must follow the hull's flat sides too.
-_CANDIDATES, _MOST_GENERATORS = 3072, 1024
-LARGEST_GAMMA = 1e6  # Any smaller gamma is safe, and this one keeps every product finite.
+_FLOAT32_GAMMA = 1e-3  # From this gamma on, the few rows that float32 cannot settle stay in doubt.
+_SMALL_GAMMA = 0.1  # Below this gamma, generators must follow the hull's flat sides too.
+_WIDE, _WIDE_ROUNDS = (
+    16,
+    3,
+)  # Past so many columns, more rounds of whitening cost more than they save.
+_CANDIDATES, _MOST_GENERATORS = 3072, 1024  # Choosing generators takes their product in steps.
+_STRIDE, _SMALL_GAMMA_STRIDE = (
+    4,
+    1.25,
+)  # One in so many candidates is taken evenly, not by its norm.
+_FIT = 0.25  # At a small gamma, the generators must hold every member at this share of it.
+_HELD_BACK = 0.7  # With `hold_back`, the share of gamma by which a cluster's bounds are widened.
 
 
 class ExpandedHull:
@@ -29,18 +54,15 @@ class ExpandedHull:
 
     def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
         self.vertices, self.gamma = vertices, min(gamma, LARGEST_GAMMA)
-        self.frame = frame = Frame(
-            vertices, flatness=PROVING, rounds=8 if vertices.shape[1] <= 16 else 3
-        )
+        rounds = ROUNDS if vertices.shape[1] <= _WIDE else _WIDE_ROUNDS
+        self.frame = frame = Frame(vertices, flatness=PROVING, rounds=rounds)
         self.levels = Levels(frame, expected=expected)
-        # A tilted flat set is known only to within its noise, which grows with distance from it.
-        self._limit = min(self.gamma, _TILTED_GAMMA) if frame.tilted else self.gamma
+        self._limit = min(self.gamma, TILTED_GAMMA) if frame.tilted else self.gamma
         radius, stretch = frame.radius, 1 + 2 * self._limit
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
-        # The input's rounding moves the true margin a little. That is allowed for up to a cap,
-        # past which the values as stored are taken to be the data.
-        stored = min(2 * radius * frame.noise, 0.005 * self._limit / stretch)
-        self.push = 1 + 100 * ROOM + arithmetic + stored
+        # The input's rounding moves the true margin a little.
+        stored = min(2 * radius * frame.noise, MOST_ROUNDING_ALLOWED * self._limit / stretch)
+        self.push = 1 + LEAST_PUSH + arithmetic + stored
         self.outer = (radius * stretch) ** 2
         """No point with a larger squared norm is in the region."""
         self.inner = max(stretch**2 - 1, (stretch / radius) ** 2) if radius else 0.0
@@ -55,7 +77,7 @@ class ExpandedHull:
         inside = norms <= self.inner
         doubtful = ~inside & (norms <= self.outer * self.push**2)
         if doubtful.any():
-            bound = self.levels.quickly if self.gamma >= _ROOMY else self.levels.bound
+            bound = self.levels.quickly if self.gamma >= _FLOAT32_GAMMA else self.levels.bound
             which, limit = slice(None) if doubtful.all() else doubtful, self._limit + LEVEL_SLACK
             inside[which] = bound(Y[which], limit, limit).upper <= limit
         if inside.any() and self.frame.hides_a_dimension:  # The LP saw only a shadow of the hull.
@@ -89,7 +111,7 @@ def outermost(region: ExpandedHull, X: Floats, old: Ints, new: Ints, each: int) 
     Y, norms = frame.locate(X, rows)
     if len(new) > _CANDIDATES:
         # The furthest may all lie on one side, so a share of the others is kept too.
-        share = 1.25 if region.gamma < _FINE else 4
+        share = _SMALL_GAMMA_STRIDE if region.gamma < _SMALL_GAMMA else _STRIDE
         norms[: len(old)] = norms[:: 1 + int(share * len(rows) / _CANDIDATES)] = np.inf
         kept = np.argpartition(-norms, len(old) + _CANDIDATES - 1)[: len(old) + _CANDIDATES]
         Y, rows = Y[kept], rows[kept]
@@ -97,10 +119,49 @@ def outermost(region: ExpandedHull, X: Floats, old: Ints, new: Ints, each: int) 
     taken = extreme_points(table, least, max(least, _MOST_GENERATORS), region.gamma * frame.radius)
     chosen = rows.take(taken, mode="clip")
     # Sticking out radially misses the vertices on flat sides, and a small gamma cannot make up
-    # for those. So rows that the chosen ones leave well outside are added, a spread at a time.
-    while region.gamma < _FINE and len(chosen) < _MOST_GENERATORS:
-        within = ExpandedHull(X[chosen], max(region.gamma / 4, _ROOMY)).proves(X, rows)
+    # for those. So rows that the chosen ones leave well outside are added, a sample at a time.
+    while region.gamma < _SMALL_GAMMA and len(chosen) < _MOST_GENERATORS:
+        within = ExpandedHull(X[chosen], max(region.gamma * _FIT, _FLOAT32_GAMMA)).proves(X, rows)
         if not len(rows := np.setdiff1d(rows[~within], chosen)):
             break
         chosen = np.append(chosen, rows[:: 1 + 2 * len(rows) // (len(chosen) + least)])
     return chosen
+
+
+class HullCover:
+    """A `Cover` from each cluster's expanded hulls, the cheapest first, and then `duplicates`."""
+
+    def __init__(
+        self,
+        regions: Mapping[int, Sequence[ExpandedHull]],
+        duplicates: Cover,
+        hold_back: bool,
+    ) -> None:
+        self.labels = np.array(list(regions), np.int32)
+        self.regions, self.duplicates = list(regions.values()), duplicates
+        if not regions:
+            return
+        firsts = [tiers[0] for tiers in self.regions]
+        gamma = firsts[0].gamma * (_HELD_BACK if hold_back else 1)
+        low, high = np.array([region.box(gamma) for region in firsts]).transpose(1, 0, 2)
+        self.tree = box_tree(low, high)
+        self.charts = stack([region.frame for region in firsts])
+        self.inner = np.array([region.inner / region.push**2 for region in firsts])
+        self.inner[[region.frame.tests_integers for region in firsts]] = -1.0  # No shortcut.
+        radii = np.array([max(region.frame.radius, 1) for region in firsts])
+        self.outer = (radii * (1 + 2 * gamma)) ** 2
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> None:
+        if not self.regions:
+            return
+        likeliest = np.empty(len(block), np.int32)
+        cost = 10 + self.charts.axes[0].size / 8
+        arguments = block, self.tree, self.charts, self.inner, self.outer, self.labels, codes
+        parallel.run(assign_regions, len(block), cost, *arguments, likeliest)
+        for c, rows in enumerate(rows_by_code(likeliest, len(self.regions))):
+            for region in self.regions[c]:
+                if len(rows):
+                    inside = region.proves(block, rows)
+                    codes[rows if inside.all() else rows[inside]] = self.labels[c]
+                    rows = rows[~inside]
+        self.duplicates(block, start, codes)

@@ -1,4 +1,8 @@
-"""Which row to ask about under a hull margin: the one that would stretch a hull the most."""
+"""Which row to ask about under a hull margin. Nothing here decides a label.
+
+First come rows that raise a cluster's rank, by pivoted Gram-Schmidt. Then farthest-first traversal
+meets new clusters. Last comes the fringe: the rows just outside a cluster's expanded hull.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,22 +16,20 @@ from fastrecover.points import UNLABELLED
 from fastrecover_kernels.convex.pool_passes import in_box, off_plane, update_nearest
 from fastrecover_kernels.jit import Floats, Ints
 
-_CANDIDATES = 4096
+_CANDIDATES = 4096  # A sample this large has a row nearly as far out as any.
+_FARTHEST = 1e100  # Scaled values are clipped to this, so that their squares add up.
+_SMALL_CELL = 16  # An answer among under 1 / this of the pool updates only its own cluster's rows.
 _FLAT = 1e-11  # A squared distance from an affine hull, over the squared size, that is rounding.
 
 
 class QuerySelector:
-    """Keeps each pool row's nearest answer, with every column scaled to the same spread.
-
-    Nothing here decides a label.
-    """
+    """Keeps each pool row's nearest answer, with every column scaled to the same spread."""
 
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self._columns: Floats = np.empty((pool.X.shape[1], 0))
-        self._near: Floats = np.empty(0)
-        self._gaps: Floats = np.empty(0)
-        self._owner: Ints = np.empty(0, np.int32)
+        self._near, self._owner = self._blank(0)  # The nearest answer's squared distance and code.
+        self._gaps: Floats = np.empty(0)  # Finite for the rows on a fringe.
         self._answers: list[int] = []
 
     def refresh(self, copies: Ints) -> None:
@@ -52,20 +54,20 @@ class QuerySelector:
             columns = np.multiply(X.T, self._scale[:, None], order="C")
             columns -= self._origin[:, None]
             columns /= self._spread[:, None]
-        return np.clip(columns, -1e100, 1e100, out=columns)
+        return np.clip(columns, -_FARTHEST, _FARTHEST, out=columns)
 
     def note(self, positions: Sequence[int], code: int) -> None:
         """Take in some answers for one cluster."""
         self._answers += positions
         mine = np.flatnonzero(self._owner == code)
-        if 16 * len(mine) > len(self._near) or (self._owner[positions] != code).any():
+        if _SMALL_CELL * len(mine) > len(self._near) or (self._owner[positions] != code).any():
             self._lower(self._columns, positions, self._near, self._owner)
         else:  # With many clusters, an answer that was expected changes little for the others.
             near = self._near[mine]
             self._lower(self._columns.take(mine, axis=1), positions, near, self._owner[mine])
             self._near[mine] = near
 
-    def touch(self, positions: Ints, gaps: Floats) -> None:
+    def note_fringe(self, positions: Ints, gaps: Floats) -> None:
         """Record that these rows are on a cluster's fringe, the larger gaps further out."""
         self._gaps[positions] = np.minimum(self._gaps[positions], gaps)
 

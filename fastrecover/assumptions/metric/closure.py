@@ -1,12 +1,16 @@
-"""The closure of a metric margin: a row joins a cluster within gamma diameters of a member."""
+"""The closure of a metric margin: a row joins a cluster within gamma diameters of a member.
+
+A flood is a breadth-first search from a cluster's answers, by range queries whose radius, the
+reach, grows with the known diameter. Questions follow a farthest-first traversal. Only a distance
+that was computed proves a row: the choice of questions can cost a question, never a label.
+"""
 
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from fastrecover.assumptions.closure import Closure, Cover, Step, Suggestion
-from fastrecover.assumptions.metric.cluster import Cluster
-from fastrecover.assumptions.metric.cover import Landmarks
+from fastrecover.assumptions.metric.cluster import SEED_ANSWERS, Cluster, MetricCover
 from fastrecover.assumptions.metric.targets import Targets
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.metrics.forms import Metrics
@@ -16,15 +20,20 @@ from fastrecover.points import UNLABELLED
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.metric.ball_tree import GONE
 
-_STRAGGLERS = 0.02  # The share of the pool below which open rows are taken for a cluster's fringe.
-_SAMPLE = 4096
+_FRINGE = 0.02  # With this share of the pool open, the rows are taken for a known cluster's edge.
+_WIDE_FRINGE, _FRINGE_ANSWERS = 0.25, 4  # Or this share, once more answers have left them open.
+_OUTLYING = 0.25  # Open rows that are under this share of their nearest cluster can wait.
+_SAMPLE, _LEAST_SAMPLE = (
+    4096,
+    4,
+)  # Rows in all, and of each cluster, that stand for it in a ranking.
 
 
 class MetricClosure(Closure):
     """Floods outwards from the answers, and asks about the row farthest from them.
 
     In high dimension a flood gives up on searches that find nothing for long. What it missed is
-    made good for each row that is about to be suggested, so that haste costs no question.
+    made good for each row that is about to be suggested, so that giving up costs no question.
     """
 
     def __init__(
@@ -41,10 +50,10 @@ class MetricClosure(Closure):
         self.targets = Targets(pool)
         self._groups: dict[Metric, dict[int, Cluster]] = {}
         self._units: dict[Metric, float] = {}
-        self._restless: set[int] = set()
+        self._unflooded: set[int] = set()
         self._added: list[int] = []
         self._placed = 0  # How many of those answers the clusters and indexes account for.
-        self._spread = 0  # And how many the gaps do.
+        self._measured = 0  # And how many the gaps do.
         self._joined = np.zeros(len(pool), np.bool_)  # Whether a position is a cluster's member.
 
     def add(self, position: int, code: int) -> None:
@@ -59,14 +68,14 @@ class MetricClosure(Closure):
         cluster = self.clusters.get(code)
         if cluster is None or not cluster.reach:
             return False
-        if not cluster.wants_spark:
+        if not cluster.needs_seed:
             return True
         # Once a third answer has failed to start a flood, the pool is what is lacking.
-        return any(other.answers > 2 and other.stalled for other in self.clusters.values())
+        return any(c.answers >= SEED_ANSWERS and c.stalled for c in self.clusters.values())
 
     def flood(self) -> None:
         self._catch_up()
-        for code in sorted(self._restless):
+        for code in sorted(self._unflooded):
             self._flood(code)
 
     def _catch_up(self) -> None:
@@ -75,9 +84,9 @@ class MetricClosure(Closure):
         if len(pool) > (old := len(self._joined)):
             self._joined = np.pad(self._joined, (0, len(pool) - old))
             if len(pool) > 2 * old and self._placed == len(self._added) > 0:
-                self._absorb(old)
-            self.targets, self._spread = Targets(pool), 0
-            self._restless.update(self.clusters)
+                self._sweep_new_rows(old)
+            self.targets, self._measured = Targets(pool), 0
+            self._unflooded.update(self.clusters)
             for cluster in self.clusters.values():
                 cluster.searched = -1.0
         if self._placed == len(self._added):
@@ -88,14 +97,14 @@ class MetricClosure(Closure):
         for code in set(codes.tolist()):
             self._admit(positions[codes == code], code, code)
         for position in proved.tolist():  # Other clusters have passed over it so far.
-            if (code := self._reacher(position)) != UNLABELLED:
+            if (code := self._reached_by(position)) != UNLABELLED:
                 raise Contradiction(int(pool.rows[position]), code)
 
-    def _absorb(self, start: int) -> None:
+    def _sweep_new_rows(self, start: int) -> None:
         """Sweep many new rows, which is parallel, so that only the rest need indexing."""
         pool = self.pool
         codes = pool.codes[start:].copy()
-        Landmarks(pool.X, self._groups, len(codes), False)(pool.X[start:], 0, codes)
+        MetricCover(pool.X, self._groups, len(codes), False)(pool.X[start:], 0, codes)
         found = np.flatnonzero(codes != pool.codes[start:])
         for code in np.unique(codes[found]).tolist():
             positions = start + found[codes[found] == code]
@@ -107,7 +116,7 @@ class MetricClosure(Closure):
         self._joined[positions] = True
         self.targets.close(self.targets.slots[positions], tag, but)
         self.clusters[code].admit(self.pool.X, positions)
-        self._restless.add(code)
+        self._unflooded.add(code)
 
     def _flood(self, code: int) -> None:
         pool, cluster = self.pool, self.clusters[code]
@@ -118,9 +127,9 @@ class MetricClosure(Closure):
                 positions = self.targets.positions[slots]
                 pool.prove(positions, code)
                 self._admit(positions, code, GONE, but=index)
-        self._restless.remove(code)
+        self._unflooded.remove(code)
 
-    def _reacher(self, position: int) -> int:
+    def _reached_by(self, position: int) -> int:
         """A cluster other than its own that reaches a position, after trying every member."""
         pool, point = self.pool, self.pool.X[position]
         for metric, clusters in self._groups.items():
@@ -133,12 +142,12 @@ class MetricClosure(Closure):
                     return int(code)
         return UNLABELLED
 
-    def _recover(self, position: int) -> bool:
-        """Prove a row that a hasty flood missed, if it did, and the others missed near it."""
+    def _prove_missed(self, position: int) -> bool:
+        """Prove a row that a truncated flood missed, if it did, and the others missed near it."""
         pool, targets = self.pool, self.targets
         cell = code = int(targets.nearest[targets.slots[position]])
         likely = code != UNLABELLED and self.clusters[code].witness(pool.X, pool.X[position])
-        if not likely and (code := self._reacher(position)) == UNLABELLED:
+        if not likely and (code := self._reached_by(position)) == UNLABELLED:
             return False
         cluster = self.clusters[code]
         index = cluster.metric.quick_index(pool.X.take(cluster.members, axis=0))
@@ -155,11 +164,11 @@ class MetricClosure(Closure):
         self._catch_up()
         pool, targets = self.pool, self.targets
         recent: dict[Metric, list[int]] = {}
-        for position in self._added[self._spread :]:
+        for position in self._added[self._measured :]:
             recent.setdefault(self.clusters[pool.codes[position]].metric, []).append(position)
         for metric, answers in recent.items():
-            targets.spread(np.array(answers), metric, self._unit(metric))
-        self._spread = len(self._added)
+            targets.note_answers(np.array(answers), metric, self._unit(metric))
+        self._measured = len(self._added)
         gaps = targets.gaps.copy() if count > 1 or len(pending) else targets.gaps
         for position in pending.tolist():
             self._expect(gaps, position)
@@ -173,16 +182,17 @@ class MetricClosure(Closure):
         return Suggestion(np.array(chosen, np.int64), bool(chosen) and self._fringe(chosen[0]))
 
     def _fringe(self, position: int) -> bool:
-        """Whether the open rows look like stragglers, and not like a cluster yet to be met."""
+        """Whether the open rows look like a known cluster's edge, and not like a new cluster."""
         targets = self.targets
         code = int(targets.nearest[targets.slots[position]])
         if not self.seeded(code):
             return False
         left, cluster = int(np.count_nonzero(targets.gaps >= 0)), self.clusters[code]
-        if left <= _STRAGGLERS * len(self.pool):
+        if left <= _FRINGE * len(self.pool):
             return True
         # More than a few, but asking about several has not put an end to them.
-        return cluster.answers > 4 and not cluster.stalled and 4 * left < len(self.pool)
+        tried = cluster.answers > _FRINGE_ANSWERS and not cluster.stalled
+        return tried and left < _WIDE_FRINGE * len(self.pool)
 
     def _choose(self, gaps: Floats, busy: set[int]) -> int:
         """An askable position, or -1. `busy` holds the clusters that a question is aimed at."""
@@ -192,12 +202,12 @@ class MetricClosure(Closure):
                 slot = int(self.rng.choice(np.flatnonzero(gaps == np.inf)))
             slot = self._defer(gaps, slot)
             position, code = int(targets.positions[slot]), int(targets.nearest[slot])
-            if code != UNLABELLED and code not in busy and self.clusters[code].wants_spark:
-                position = self.clusters[code].spark(self.pool.X, targets.cell(code, gaps))
+            if code != UNLABELLED and code not in busy and self.clusters[code].needs_seed:
+                position = self.clusters[code].best_seed(self.pool.X, targets.cell(code, gaps))
                 slot = targets.slots[position]
             if self.pool.asked[position]:  # "Don't know" is the one answer that is never added.
                 gaps[slot] = targets.gaps[slot] = -1.0
-            elif targets.hasty and self._recover(position):
+            elif targets.truncated and self._prove_missed(position):
                 gaps[targets.gaps < 0] = -1.0
             else:
                 busy.add(code)
@@ -205,14 +215,14 @@ class MetricClosure(Closure):
         return -1
 
     def _defer(self, gaps: Floats, slot: int) -> int:
-        """Put off a straggler while some cluster has yet to flood: later rows may prove it."""
+        """Put off an outlying row while some cluster has yet to flood: later rows may prove it."""
         nearest, cluster = self.targets.nearest, self.clusters.get(self.targets.nearest[slot])
         if cluster is None or cluster.stalled:
             return slot
-        young = [code for code, other in self.clusters.items() if other.young]
-        if not young or 4 * len(self.targets.cell(nearest[slot], gaps)) > cluster.size:
+        starting = [code for code, other in self.clusters.items() if other.may_start]
+        if not starting or len(self.targets.cell(nearest[slot], gaps)) > _OUTLYING * cluster.size:
             return slot
-        others = np.where(np.isin(nearest, young), gaps, -1.0)
+        others = np.where(np.isin(nearest, starting), gaps, -1.0)
         return int(others.argmax()) if others.max() >= 0 else slot
 
     def _expect(self, gaps: Floats, position: int) -> None:
@@ -222,7 +232,7 @@ class MetricClosure(Closure):
             gaps[slot] = -1.0
             code = int(self.targets.nearest[slot])
             metric = self.metrics.distinct[0] if code == UNLABELLED else self.clusters[code].metric
-            self.targets.approach(gaps, position, metric, self._unit(metric))
+            self.targets.lower_gaps(gaps, position, metric, self._unit(metric))
 
     def _unit(self, metric: Metric) -> float:
         """The extent of the data under a metric, by which distances under several compare."""
@@ -234,19 +244,18 @@ class MetricClosure(Closure):
 
     def likeliest(self, point: Floats) -> Sequence[int]:
         self._catch_up()
-        share = 4 + _SAMPLE // max(len(self.clusters), 1)
+        share = _LEAST_SAMPLE + _SAMPLE // max(len(self.clusters), 1)
         scores: list[tuple[float, int]] = []
         for metric, clusters in self._groups.items():
             parts = [cluster.sample(share) for cluster in clusters.values()]
-            rows = self.pool.X.take(np.concatenate(parts), axis=0)
-            lengths = metric.between(rows, point[None])[:, 0] / self._unit(metric)
+            lengths = metric.from_rows(self.pool.X, np.concatenate(parts), point[None])[:, 0]
             least = np.minimum.reduceat(lengths, np.cumsum([0, *map(len, parts[:-1])]))
-            scores += zip(least.tolist(), clusters, strict=True)
+            scores += zip((least / self._unit(metric)).tolist(), clusters, strict=True)
         return [code for _, code in sorted(scores)]
 
     def cover(self, rows: int, hold_back: bool) -> Cover:
         self._catch_up()
-        return Landmarks(self.pool.X, self._groups, rows, hold_back)
+        return MetricCover(self.pool.X, self._groups, rows, hold_back)
 
     def justify(self, row: int, point: Floats, code: int, earlier: Ints) -> Step | None:
         pool, cluster = self.pool, self.clusters[code]

@@ -1,16 +1,34 @@
-"""What is known of one cluster under a metric margin: its rows, and how wide it is at least."""
+"""Clusters under a metric margin: the members of each, and a lower bound on its diameter.
+
+The bound is the distance between two members, found by double sweeps (to the farthest member from
+one, and on from there). A row within gamma times that bound of any member is in the cluster, which
+is the test that `MetricCover` applies to the rows outside the pool.
+"""
 
 import sys
+from collections.abc import Mapping
 
 import numpy as np
 
+from fastrecover.metrics.neighbours import Index
 from fastrecover.metrics.pseudometrics import Metric
+from fastrecover.points import UNLABELLED
 from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.metric.ball_tree import ANY
 
-_SWEEP_ROWS = 4096
-_SWEEPS, _BEAM = 4, 4
-_JUDGES = 128
+_SWEEP_ROWS = 4096  # A sample this large has a pair nearly as far apart as any.
+_SWEEPS = 4  # More seldom find a wider pair.
+_BEAM, _BEAM_GROWTH = 4, 1.25  # So many starts are followed at once, after growth by this factor.
+_STALLED = 4  # A cluster with no more members than this for each answer has not flooded.
+SEED_ANSWERS = 3  # Two answers give a diameter, and a third reaches the dense part if they do not.
+_SEED_PROBES = 128  # Rows on which a candidate seed's reach is counted.
+_WIDEST_SEEDS, _SEED_STRIDE = 16, 4  # Candidates: those that widen most, and one in so many probes.
+
+_HELD_VALUES, _HELD_ROWS = 2**19, 2**13  # About the most that a sweep holds back.
+_LEAST_REACH = 0.5  # It keeps this share of the reach, however little that holds back.
+_CACHED_VALUES, _LEAST_SAMPLE = 2**20, 64  # It first tries a sample of members that fits the cache.
+_PROBES = 256  # Members on whose spacing that share is judged.
 
 
 class Cluster:
@@ -37,7 +55,7 @@ class Cluster:
         self.widenings = [self.ends]
         self._fresh: list[Ints] = []
         self._parts: list[Ints] = []
-        self._outlier = (-1.0, first)  # Of the recent members, the farthest from an end.
+        self._farthest = (-1.0, first)  # Of the recent members, the farthest from an end.
 
     @property
     def members(self) -> Ints:
@@ -48,29 +66,31 @@ class Cluster:
     @property
     def stalled(self) -> bool:
         """Whether its answers have proved next to nothing."""
-        return self.size <= 4 * self.answers
+        return self.size <= _STALLED * self.answers
 
     @property
-    def young(self) -> bool:
+    def may_start(self) -> bool:
         """Whether it is stalled, but another answer or two may well start a flood."""
-        return self.answers <= 3 and self.stalled
+        return self.answers <= SEED_ANSWERS and self.stalled
 
     @property
-    def wants_spark(self) -> bool:
-        """Far-flung answers give a diameter, but may all be outliers that reach nothing."""
-        return self.young and self.reach > 0
+    def needs_seed(self) -> bool:
+        """Whether it has a diameter, but from outlying answers that reach no other row."""
+        return self.may_start and self.reach > 0
 
-    def spark(self, X: Floats, candidates: Ints) -> int:
+    def best_seed(self, X: Floats, candidates: Ints) -> int:
         """The candidate that would bring the most others within reach, were it a member."""
         members = X.take(self.members, axis=0)
         candidates = candidates[:: 1 + len(candidates) // _SWEEP_ROWS]
-        outward = self.metric.between(X.take(candidates, axis=0), members)
+        outward = self.metric.from_rows(X, candidates, members)
         widths, gaps = np.maximum(outward.max(axis=1), self.width), outward.min(axis=1)
-        judges = np.arange(0, len(candidates), 1 + len(candidates) // _JUDGES)
-        tried = np.union1d(np.argsort(-widths, kind="stable")[: _JUDGES // 8], judges[::4])
-        lengths = self.metric.between(X[candidates[tried]], X[candidates[judges]])
-        lengths[tried[:, None] == judges] = np.inf
-        reached = np.minimum(lengths, gaps[judges]) / widths[tried, None] <= self.gamma
+        probes = np.arange(0, len(candidates), 1 + len(candidates) // _SEED_PROBES)
+        tried = np.union1d(
+            np.argsort(-widths, kind="stable")[:_WIDEST_SEEDS], probes[::_SEED_STRIDE]
+        )
+        lengths = self.metric.from_rows(X, candidates[tried], X[candidates[probes]])
+        lengths[tried[:, None] == probes] = np.inf
+        reached = np.minimum(lengths, gaps[probes]) / widths[tried, None] <= self.gamma
         return int(candidates[tried[np.lexsort([widths[tried], reached.sum(axis=1)])[-1]]])
 
     def sample(self, size: int) -> Ints:
@@ -81,9 +101,9 @@ class Cluster:
         self._parts.append(positions)
         self.size += len(positions)
         self._fresh.append(positions)
-        lengths = self.metric.between(X.take(positions, axis=0), X.take(self.ends, axis=0))
+        lengths = self.metric.from_rows(X, positions, X.take(self.ends, axis=0))
         row, end = divmod(int(lengths.argmax()), 2)
-        self._outlier = max(self._outlier, (float(lengths[row, end]), int(positions[row])))
+        self._farthest = max(self._farthest, (float(lengths[row, end]), int(positions[row])))
         if lengths[row, end] > self.width:
             self.widen(X, int(positions[row]), self.ends[end])
 
@@ -93,7 +113,7 @@ class Cluster:
             fresh, self._fresh = np.concatenate(self._fresh), []
             return fresh
         self._fresh = []
-        self._stretch(X)
+        self._sweep_for_width(X)
         stale, self.searched = self.searched < self.reach, self.reach
         return self.members if stale else self.members[:0]
 
@@ -105,22 +125,22 @@ class Cluster:
         `among` and `width` restrict that to some members and a smaller diameter.
         """
         among = self.members if among is None else among
-        near = int(among[self.metric.between(X.take(among, axis=0), point[None]).argmin()])
+        near = int(among[self.metric.from_rows(X, among, point[None]).argmin()])
         length = float(self.metric.at_most(point[None], X[near : near + 1])[0])
         reach = self.reach if width is None else self._reach(width)
         return (near, length) if length <= reach else None
 
-    def _stretch(self, X: Floats) -> None:
+    def _sweep_for_width(self, X: Floats) -> None:
         """Look for a wider pair, by going from a recent member to the farthest from it, and on."""
-        if self._outlier[0] < 0:
+        if self._farthest[0] < 0:
             return
-        starts, self._outlier = np.array([self._outlier[1]]), (-1.0, 0)
+        starts, self._farthest = np.array([self._farthest[1]]), (-1.0, 0)
         members, beam = self.sample(_SWEEP_ROWS), 1
-        if self.size > 1.25 * self._swept:  # Seldom enough to afford following several at once.
+        if self.size > _BEAM_GROWTH * self._swept:
             self._swept, beam = self.size, _BEAM
-        rows, last = X.take(members, axis=0), 0.0
+        last = 0.0
         for _ in range(_SWEEPS):
-            lengths = self.metric.between(rows, X.take(starts, axis=0))
+            lengths = self.metric.from_rows(X, members, X.take(starts, axis=0))
             far, start = divmod(int(lengths.argmax()), len(starts))
             if lengths[far, start] > self.width:
                 self.widen(X, int(starts[start]), int(members[far]))
@@ -145,3 +165,56 @@ class Cluster:
     def _reach(self, width: float) -> float:
         """Finite even for an infinite gamma, and 0 while nothing is known of the width."""
         return min(self.gamma * (1 - ROOM) * width, sys.float_info.max) if width else 0.0
+
+
+class MetricCover:
+    """A `Cover`: for each metric, an index of its clusters' members, each with its reach."""
+
+    def __init__(
+        self, X: Floats, groups: Mapping[Metric, Mapping[int, Cluster]], rows: int, hold_back: bool
+    ) -> None:
+        self.parts: list[tuple[Index, Ints]] = []
+        for metric, clusters in groups.items():
+            few = _LEAST_SAMPLE + _CACHED_VALUES // (X.shape[1] * len(clusters))
+            thinned = hold_back and any(cluster.size >= few for cluster in clusters.values())
+            for most in [few, len(X) + 1] if thinned else [len(X) + 1]:
+                members = [cluster.sample(most) for cluster in clusters.values()]
+                sizes, points = list(map(len, members)), X.take(np.concatenate(members), axis=0)
+                reach = np.repeat([cluster.reach for cluster in clusters.values()], sizes)
+                index = metric.quick_index(points)
+                share = _reach_share(index, points, reach, rows) if hold_back else 1.0
+                if share < 1:  # This sample is enough.
+                    break
+            index.set_reach(reach * share)
+            # A row that nothing reaches gets position -1, which is the last code.
+            self.parts.append(
+                (index, np.repeat([*clusters, UNLABELLED], [*sizes, 1]).astype(np.int32))
+            )
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> None:
+        for index, owners in self.parts:
+            left = codes == UNLABELLED
+            if 2 * np.count_nonzero(left) > len(left):  # Searching a few more beats copying most.
+                np.copyto(codes, owners.take(index.reaching(block)), where=left)
+            else:
+                codes[left] = owners.take(index.reaching(block[left]))
+
+
+def _reach_share(index: Index, X: Floats, reach: Floats, rows: int) -> float:
+    """The share of the reach that still covers all but a few thousand `rows`.
+
+    It is judged on how far some of the members are from their nearest other member.
+    """
+    probes = np.flatnonzero(reach > 0)
+    probes = probes[:: 1 + len(probes) // _PROBES]
+    held = len(probes) * min(_HELD_ROWS, _HELD_VALUES // X.shape[1]) // max(rows, 1)
+    if held >= len(probes):
+        return _LEAST_REACH
+    own = np.arange(len(probes))
+    index.tag(probes, own)
+    shares = index.nearest(X[probes], reach[probes], own).distances / reach[probes]
+    index.tag(probes, ANY)
+    shares.sort()
+    usual, most = shares[len(shares) // 2], shares[-1 - held]
+    # Where all gaps are alike, as in high dimension, rows held back lead nowhere and cost time.
+    return float(np.clip(most + (1 - most) * (usual / most) if most else 0, _LEAST_REACH, 1.0))

@@ -1,4 +1,8 @@
-"""The rows of a pool that a flood can meet, and how far each is from the answers."""
+"""The rows of a pool that a flood can meet, with the state of a farthest-first traversal over them.
+
+Each keeps its gap, the distance to its nearest answer. The rows nearest to one cluster's answers
+are that cluster's Voronoi cell.
+"""
 
 import numpy as np
 
@@ -39,8 +43,8 @@ class Targets:
         self._scanned: Floats | None = None
 
     @property
-    def hasty(self) -> bool:
-        return any(index.hasty for index in self._indexes.values())
+    def truncated(self) -> bool:
+        return any(index.truncated for index in self._indexes.values())
 
     def _rows(self) -> Floats:
         X = self.pool.X
@@ -70,12 +74,12 @@ class Targets:
         """The askable positions whose nearest answer has this code."""
         return self.positions[(self.nearest == code) & (gaps >= 0)]
 
-    def spread(self, answers: Ints, metric: Metric, unit: float) -> None:
+    def note_answers(self, answers: Ints, metric: Metric, unit: float) -> None:
         """Lower the gaps for some answers, which are positions in clusters with this metric."""
         X, codes = self.pool.X, self.pool.codes
         if len(answers) < _MANY:
             for position in answers.tolist():
-                self.nearest[self.approach(self.gaps, position, metric, unit)] = codes[position]
+                self.nearest[self.lower_gaps(self.gaps, position, metric, unit)] = codes[position]
             return
         slots = np.flatnonzero(self.gaps > 0)
         index, rows = metric.quick_index(X[answers]), X.take(self.positions[slots], axis=0)
@@ -83,7 +87,7 @@ class Targets:
         slots, hit = slots[found >= 0], found >= 0
         self.gaps[slots], self.nearest[slots] = lengths[hit] / unit, codes[answers[found[hit]]]
 
-    def approach(self, gaps: Floats, position: int, metric: Metric, unit: float) -> Ints:
+    def lower_gaps(self, gaps: Floats, position: int, metric: Metric, unit: float) -> Ints:
         """Lower some `gaps` for a question at `position`, and return the slots where they fell."""
         widest = float(gaps.max(initial=-1.0))
         if widest <= 0:
