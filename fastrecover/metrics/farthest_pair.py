@@ -83,7 +83,7 @@ class _FarthestPair:
         return rows.where(np.concatenate([radii + most > self.best.length for radii in each]))
 
     def search(self, probes: Piece, held: Piece) -> None:
-        """Try the queries in bands from the outermost in, and drop partners that are too central."""
+        """Try the queries in bands from the outermost in, and drop partners that are too near."""
         same, radii, partners = probes is held, self._radii(probes.X), self._radii(held.X)
         if len(probes.X) * len(held.X) <= _FEW**2:
             self.try_all(probes, held)
