@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numba.extending import is_jitted
 
-from fastrecover.metrics.neighbours import Index
+from fastrecover.metrics.neighbours import Index, chunks
 from fastrecover.metrics.pivot_index import pivot_index
 from fastrecover.metrics.pseudometrics import (
     EUCLIDEAN,
@@ -25,7 +25,6 @@ from fastrecover_kernels.metric import distance
 from fastrecover_kernels.metric.user_distance import call_on_pairs
 
 MAX_PRECOMPUTED = 200_000  # Such a matrix is already 160 GB in float32.
-_CALL_VALUES = 2**21  # The most that are copied for one batch of calls to a user's function.
 _TILE = 256  # The side of a square of a matrix that stays in the cache, with its mirror image.
 
 _FITTED = {
@@ -122,18 +121,17 @@ class Function(_External):
         return np.array(values, np.float64)
 
     def between(self, A: Floats, B: Floats) -> Floats:
-        out, step = np.empty((len(A), len(B))), max(1, _CALL_VALUES // max(B.size, 1))
-        for low in range(0, len(A), step):
-            part = out[low : low + step]
-            a, b = np.indices(part.shape).reshape(2, -1)
-            part[:] = self._call(A[low : low + step], B, a, b).reshape(part.shape)
+        out = np.empty((len(A), len(B)))
+        for part in chunks(len(A), B.size):
+            a, b = np.indices(out[part].shape).reshape(2, -1)
+            out[part][a, b] = self._call(A[part], B, a, b)
         return self._checked(out, A, B)
 
     def paired(self, A: Floats, B: Floats) -> Floats:
         return self._checked(self._call(A, B, np.arange(len(A)), np.arange(len(A))), A, B)
 
-    def quick_index(self, X: Floats) -> Index:
-        return pivot_index(self, X)
+    def quick_index(self, X: Floats, rows: Ints) -> Index:
+        return pivot_index(self, X.take(rows, axis=0))
 
 
 class Precomputed(Metric):

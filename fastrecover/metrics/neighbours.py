@@ -13,8 +13,14 @@ import numpy as np
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.metric.ball_tree import ANY, GONE
 
-_TILE = 2**20  # Distances held at once by an exhaustive search.
+_CHUNK_VALUES = 2**21  # The most values or distances in any temporary array: 16 MB.
 _ROWS_A_TRY = 16  # A query that needs any one row in reach tries so many at a time.
+
+
+def chunks(count: int, width: int) -> list[slice]:
+    """Cuts `count` items of `width` values each into at least one slice, small enough to copy."""
+    size = max(1, _CHUNK_VALUES // max(width, 1))
+    return [slice(low, low + size) for low in range(0, max(count, 1), size)]
 
 
 class Distances(Protocol):
@@ -83,9 +89,8 @@ class ScanIndex(Index):
             live = self._live(code)
             if not len(live):
                 continue
-            rows, step = self.X[live], max(1, _TILE // len(live))
-            for low in range(0, len(queries), step):
-                part = queries[low : low + step]
+            rows = self.X[live]
+            for part in (queries[chunk] for chunk in chunks(len(queries), len(live))):
                 tile = self.metric.between(Q[part], rows)
                 best = tile.argmin(axis=1) if sign > 0 else tile.argmax(axis=1)
                 values = sign * tile[np.arange(len(part)), best]
@@ -121,8 +126,7 @@ class ScanIndex(Index):
         )  # Each stride is spread over the rows, to cover the most.
         for first in range(strides):
             part = np.arange(first, len(rows), strides)
-            for low in range(0, len(left), _TILE // _ROWS_A_TRY):
-                some = left[low : low + _TILE // _ROWS_A_TRY]
+            for some in (left[chunk] for chunk in chunks(len(left), _ROWS_A_TRY + Q.shape[1])):
                 near = self.metric.between(Q[some], rows[part]) <= reach[part]
                 hit = near.any(axis=1)
                 found[some[hit]] = part[near[hit].argmax(axis=1)]

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from fastrecover import parallel
 from fastrecover.geometry.scaling import unit_scale
-from fastrecover.metrics.neighbours import Index, ScanIndex
+from fastrecover.metrics.neighbours import Index, ScanIndex, chunks
 from fastrecover.metrics.tree_index import TreeIndex
 from fastrecover.points import Points, TopK
 from fastrecover.tolerances import CHORD_ERROR, EPSILON, MATRIX_ERROR
@@ -25,7 +25,6 @@ from fastrecover.validation import as_matrix, frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
 
-_CHUNK_VALUES = 2**21  # The most that are copied at once, however wide the rows.
 _ORIGIN_ROWS = 33  # The median of so many rows is near enough to the data to keep its digits.
 
 
@@ -57,9 +56,8 @@ class Metric(ABC):
 
     def from_rows(self, X: Floats, rows: Ints, B: Floats) -> Floats:
         """`between(X[rows], B)`, without a copy of all those rows."""
-        size = max(1, _CHUNK_VALUES // X.shape[1])
-        parts = np.split(rows, range(size, len(rows), size))
-        return np.concatenate([self.between(X.take(part, axis=0), B) for part in parts])
+        parts = chunks(len(rows), X.shape[1])
+        return np.concatenate([self.between(X.take(rows[part], axis=0), B) for part in parts])
 
     def at_least(self, A: Floats, B: Floats) -> Floats:
         """`paired`, less any rounding error that is not small beside the result."""
@@ -73,9 +71,9 @@ class Metric(ABC):
         """Prepare rows for exact searches."""
         return ScanIndex(self, X)
 
-    def quick_index(self, X: Floats) -> Index:
-        """An index that may miss a neighbour, where that spares many costly distances."""
-        return self.index(X)
+    def quick_index(self, X: Floats, rows: Ints) -> Index:
+        """An index of X[rows] that may miss a neighbour, where that spares costly distances."""
+        return self.index(X.take(rows, axis=0))
 
 
 class TreeMetric(Metric):
@@ -110,6 +108,9 @@ class TreeMetric(Metric):
 
     def index(self, X: Floats) -> Index:
         return TreeIndex(self, X)
+
+    def quick_index(self, X: Floats, rows: Ints) -> Index:
+        return TreeIndex(self, X, rows)
 
 
 def _lengths(kind: int, A: Floats, B: Floats, paired: bool) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.metrics.neighbours import Distances, Found, Index
+from fastrecover.metrics.neighbours import Distances, Found, Index, chunks
 from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import ball_tree, brute_force
@@ -66,22 +66,29 @@ def _listing(size: int) -> Listing:
 
 
 class TreeIndex(Index):
-    def __init__(self, metric: Embedding, X: Floats) -> None:
+    def __init__(self, metric: Embedding, X: Floats, rows: Ints | None = None) -> None:
+        """Index X[rows], or all of X. Their images are the only copy that is made of them."""
+        rows = np.arange(len(X)) if rows is None else rows
         self.metric, self.dtype = metric, X.dtype
-        self.X = X if metric.rough_images else None
-        images, n = metric.embed(X), len(X)
+        self.X = X.take(rows, axis=0) if metric.rough_images else None
+        like = metric.embed(X[:0])
+        n, m = len(rows), like.shape[1]
+        images = np.empty((n, m), like.dtype)
+        for part in chunks(n, X.shape[1]):
+            images[part] = metric.embed(X.take(rows[part], axis=0))
         order, leaves = np.arange(n, dtype=np.int32), np.empty(n, np.int32)
         links, sizes = np.empty((2 * n + 1, 6), np.int32), np.empty((2 * n + 1, 3))
-        nodes = ball_tree.grow(metric.kind, images, order, links, sizes, leaves)
+        nodes = ball_tree.grow(metric.kind, frozen(images), order, links, sizes, leaves)
         links, sizes = links[:nodes].copy(), sizes[:nodes].copy()
         self.slots = np.empty(n, np.int32)
         self.slots[order] = np.arange(n, dtype=np.int32)
         links[1:, CENTRE] = self.slots[links[1:, CENTRE]]
-        tags, images = np.full(n, ANY, np.int32), frozen(images.take(order, axis=0))
-        self.tree = Tree(metric.kind, images, links, sizes, tags, np.zeros(n), leaves)
+        for columns in chunks(m, n):
+            images[:, columns] = images[:, columns].take(order, axis=0)
+        tags = np.full(n, ANY, np.int32)
+        self.tree = Tree(metric.kind, frozen(images), links, sizes, tags, np.zeros(n), leaves)
         self.order = np.append(order, np.int32(-1))  # So that slot -1 is position -1.
         self._listing = _listing(0)
-        m = images.shape[1]
         self._step = 8 + m / 12  # Nanoseconds for one distance in a search.
         self._screening = n * (m + 8) / 100  # And for screening every row against one query.
         self._patience = max(_LEAST_PATIENCE, _PATIENCE_VALUES // m)

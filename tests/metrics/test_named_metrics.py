@@ -1,4 +1,6 @@
-"""SciPy's names where its own arithmetic falls short, and data with many repeated rows."""
+"""SciPy's names where its own arithmetic falls short, and data with repeated or wide rows."""
+
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -87,3 +89,19 @@ def test_repeated_rows_cost_no_more_distances_than_the_distinct_ones():
     assert counted(foreign, member) / counted(a, b) == margin.gamma
     y[-1] ^= 1  # A repeat under another label is no repeat.
     assert fr.metric_margin(X, y, counted).gamma == 0
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+def test_an_index_of_wide_rows_holds_one_copy_of_them(name):
+    X = np.random.default_rng(5).random((300, 50_000))
+    metric, rows = as_metric(name), np.arange(299, -1, -1)
+    metric.quick_index(X, rows[:2])
+    tracemalloc.start()
+    try:
+        index, lengths = metric.quick_index(X, rows), metric.from_rows(X, rows, X[:1])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.5 * X.nbytes
+    assert index.nearest(X[[7, 200]]).positions.tolist() == [292, 99]
+    np.testing.assert_allclose(lengths, cdist(X, X[:1], name)[::-1], atol=1e-12)

@@ -83,6 +83,7 @@ class MetricClosure(Closure):
         pool = self.pool
         if len(pool) > (old := len(self._joined)):
             self._joined = np.pad(self._joined, (0, len(pool) - old))
+            del self.targets  # Its indexes go before the next are built.
             if len(pool) > 2 * old and self._placed == len(self._added) > 0:
                 self._sweep_new_rows(old)
             self.targets, self._measured = Targets(pool), 0
@@ -150,7 +151,7 @@ class MetricClosure(Closure):
         if not likely and (code := self._reached_by(position)) == UNLABELLED:
             return False
         cluster = self.clusters[code]
-        index = cluster.metric.quick_index(pool.X.take(cluster.members, axis=0))
+        index = cluster.metric.quick_index(pool.X, cluster.members)
         index.set_reach(np.full(len(cluster.members), cluster.reach))
         others = targets.cell(cell, targets.gaps)
         found = np.union1d(others[index.reaching(pool.X.take(others, axis=0)) >= 0], [position])

@@ -179,10 +179,10 @@ class MetricCover:
             thinned = hold_back and any(cluster.size >= few for cluster in clusters.values())
             for most in [few, len(X) + 1] if thinned else [len(X) + 1]:
                 members = [cluster.sample(most) for cluster in clusters.values()]
-                sizes, points = list(map(len, members)), X.take(np.concatenate(members), axis=0)
+                sizes, positions = list(map(len, members)), np.concatenate(members)
                 reach = np.repeat([cluster.reach for cluster in clusters.values()], sizes)
-                index = metric.quick_index(points)
-                share = _reach_share(index, points, reach, rows) if hold_back else 1.0
+                index = metric.quick_index(X, positions)
+                share = _reach_share(index, X, positions, reach, rows) if hold_back else 1.0
                 if share < 1:  # This sample is enough.
                     break
             index.set_reach(reach * share)
@@ -200,19 +200,19 @@ class MetricCover:
                 codes[left] = owners.take(index.reaching(block[left]))
 
 
-def _reach_share(index: Index, X: Floats, reach: Floats, rows: int) -> float:
+def _reach_share(index: Index, X: Floats, positions: Ints, reach: Floats, rows: int) -> float:
     """The share of the reach that still covers all but a few thousand `rows`.
 
     It is judged on how far some of the members are from their nearest other member.
     """
     probes = np.flatnonzero(reach > 0)
-    probes = probes[:: 1 + len(probes) // _PROBES]
+    probes = probes[:: 1 + len(probes) // min(_PROBES, 1 + _CACHED_VALUES // X.shape[1])]
     held = len(probes) * min(_HELD_ROWS, _HELD_VALUES // X.shape[1]) // max(rows, 1)
     if held >= len(probes):
         return _LEAST_REACH
     own = np.arange(len(probes))
     index.tag(probes, own)
-    shares = index.nearest(X[probes], reach[probes], own).distances / reach[probes]
+    shares = index.nearest(X[positions[probes]], reach[probes], own).distances / reach[probes]
     index.tag(probes, ANY)
     shares.sort()
     usual, most = shares[len(shares) // 2], shares[-1 - held]

@@ -46,16 +46,13 @@ class Targets:
     def truncated(self) -> bool:
         return any(index.truncated for index in self._indexes.values())
 
-    def _rows(self) -> Floats:
-        X = self.pool.X
-        return X if len(self.positions) == len(X) else X.take(self.positions, axis=0)
-
     def index(self, metric: Metric) -> Index:
         if metric not in self._indexes:
             if len(self._indexes) < _MOST_TREES:
-                index = metric.quick_index(self._rows())
+                index = metric.quick_index(self.pool.X, self.positions)
             else:
-                self._scanned = self._rows() if self._scanned is None else self._scanned
+                if self._scanned is None:
+                    self._scanned = self.pool.X.take(self.positions, axis=0)
                 index = ScanIndex(metric, self._scanned)
             codes, asked = self.pool.codes[self.positions], self.pool.asked[self.positions]
             closed = np.flatnonzero(codes != UNLABELLED)
@@ -82,7 +79,7 @@ class Targets:
                 self.nearest[self.lower_gaps(self.gaps, position, metric, unit)] = codes[position]
             return
         slots = np.flatnonzero(self.gaps > 0)
-        index, rows = metric.quick_index(X[answers]), X.take(self.positions[slots], axis=0)
+        index, rows = metric.quick_index(X, answers), X.take(self.positions[slots], axis=0)
         found, lengths = index.nearest(rows, self.gaps[slots] * unit)
         slots, hit = slots[found >= 0], found >= 0
         self.gaps[slots], self.nearest[slots] = lengths[hit] / unit, codes[answers[found[hit]]]
