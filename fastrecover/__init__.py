@@ -7,6 +7,8 @@ from fastrecover.assumptions.concepts.boxes import Boxes
 from fastrecover.assumptions.concepts.finite_class import FiniteClass
 from fastrecover.assumptions.hull.margin import HullMargin
 from fastrecover.assumptions.metric.margin import MetricMargin
+from fastrecover.assumptions.separable.assumption import Separable
+from fastrecover.assumptions.separable.separability import Separability, separability
 from fastrecover.errors import AssumptionError, AssumptionWarning, CostWarning
 from fastrecover.geometry.highs import SolverError
 from fastrecover.geometry.hull import Certificate, Hull
@@ -48,6 +50,8 @@ __all__ = [
     "Recovery",
     "Result",
     "SameClusterOracle",
+    "Separability",
+    "Separable",
     "SolverError",
     "Source",
     "Violation",
@@ -63,6 +67,7 @@ __all__ = [
     "mrec",
     "mvee",
     "recover",
+    "separability",
     "set_distance",
     "theory",
 ]

@@ -83,3 +83,11 @@ the rounding left by an inversion."""
 DISTANCE_NOISE = 1e-3
 """How far a precomputed matrix may be from symmetric with a zero diagonal, beside its largest
 entry. Distances expanded as dot products in float32 keep only about half their digits."""
+
+CONE_HEIGHT = 256
+"""How many times its own rounding a cone's generator must lie from the separating hyperplane.
+Nearer ones would need so much room that the cone proved nothing, so they are moved inwards."""
+
+FACE_WEIGHT = 1e-9
+"""A smaller weight in a convex combination suggests that the point lies on a face. It only chooses
+the face to test, which is done in exact arithmetic."""

@@ -34,6 +34,8 @@ class Suggestion(NamedTuple):
     fringe: bool = False
     """More rows in the pool may well make these questions needless, as when even the best of them
     lies close to a known cluster."""
+    costly: bool = False
+    """The run is bound to be dear, for the reason in `Closure.remark`."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,8 @@ class Closure(ABC):
         return int(np.count_nonzero(self.pool.codes == UNLABELLED))
 
     def remark(self) -> str | None:
-        """A sentence for the result, such as why the run asked so much."""
+        """Why the run asks more than it might, if it does. The result says so, and so does a
+        `CostWarning` once the run ends or a suggestion is `costly`."""
         return None
 
 

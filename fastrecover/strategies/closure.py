@@ -9,6 +9,7 @@ Every row is in the pool, labelled by a sweep, or counted as outside. Sampling d
 asked: a row gets a label from the oracle or from the closure, and in no other way.
 """
 
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from fastrecover.assumptions.closure import Assumption, Cover
 from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.errors import CostWarning
 from fastrecover.points import UNLABELLED, Codes, TopK
 from fastrecover.strategies.proof import Proof
 from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy
@@ -72,6 +74,7 @@ class ClosureStrategy(Strategy):
         self._outside = points.n  # Open rows that are not in the pool.
         self._wasted = 0  # Answers, since it last grew, that a denser pool might have saved.
         self._in_vain = False  # More rows came in since the last answer, and left the fringe open.
+        self._warned = False
         self._sample(points.n if points.n <= min(_WHOLE, self._limit) else FIRST_POOL)
 
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
@@ -84,7 +87,11 @@ class ClosureStrategy(Strategy):
             )
             if (thin or crowded) and self._can_sample():
                 self._sample(_GROWTH * len(self.pool))
-            positions, fringe = self.closure.suggest(count, waiting[waiting >= 0])
+            positions, fringe, costly = self.closure.suggest(count, waiting[waiting >= 0])
+            finished = not (len(positions) or pending or self._outside)
+            if (costly or finished) and not self._warned and (remark := self.closure.remark()):
+                self._warned = True
+                warnings.warn(remark, CostWarning, stacklevel=2)
             if not len(positions) and (pending or not self._outside):
                 return []
             if len(positions) and not (fringe and self._outside and not self._in_vain):

@@ -1,0 +1,1 @@
+"""Clusters that touch, but that a hyperplane separates two by two."""

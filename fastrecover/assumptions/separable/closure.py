@@ -1,0 +1,274 @@
+"""Closure under `Separable`: bisect the borders, search for unseen clusters, then label.
+
+While some row has two possible clusters, the question is the row nearest to the middle of the
+hyperplanes between them. Such rows are found by a scan that goes round the pool, a window at a
+time. LPs run only once the best row might already follow from the answers.
+
+A row with one cluster left is not labelled while another cluster may be unseen: that is, until all
+k are met or, with k left out, until the search has nothing promising left.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fastrecover.assumptions.closure import Closure, Cover, Step, Suggestion
+from fastrecover.assumptions.hull.duplicate_rows import DuplicateCover, DuplicateRows
+from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.assumptions.separable.certificate import certify
+from fastrecover.assumptions.separable.cone import lift
+from fastrecover.assumptions.separable.search import widest
+from fastrecover.assumptions.separable.version_spaces import OPEN_LEAD, VersionSpaces, groups
+from fastrecover.geometry.frame import Frame
+from fastrecover.points import UNLABELLED
+from fastrecover.tolerances import PROVING
+from fastrecover_kernels.jit import Bools, Floats, Ints
+
+_FRAME_ROWS = 2048  # Enough to whiten by. Rows off their affine hull are added as they turn up.
+_WINDOW, _LEAST_WINDOW = 2048, 32  # Leads, and rows, scanned for a question: about 0.1 ms.
+_SECOND_LOOK = 16  # So many windows are scanned before a round of LPs is taken to be needed.
+_ROUND = 160  # The fewest answers between two such rounds, each of which may build every cone.
+_STREAK = 16  # So many best rows in turn that needed no question bring the next round forward.
+# Among rows near a border, the weights for being near a third cluster, where an answer tells more
+# than one bit, and for being far out, where unseen clusters are. Each saves up to a tenth.
+_JUNCTION, _OUTLYING = 0.3, 0.5
+_RANKED = 4  # Clusters ranked for a same-cluster oracle: more seldom meet at one row.
+_LEAST_GAIN = 0.01  # With k left out, the search ends below this, in standard deviations of X.
+_FIRST_SEARCH = 32  # Search questions planned at once. Later plans add half of those so far.
+_OUTLIERS = 2**15  # With k left out, the first sweep keeps back so many rows for the search.
+_LONG_SEARCH = 100  # For each dimension: after so many questions in vain, k may well be too large.
+
+
+def _outlyingness(frame: Frame, X: Floats) -> Floats:
+    return frame.locate(X)[1]
+
+
+def _in_turn(borders: Ints, leads: Floats, count: int) -> Ints:
+    """Up to `count` places in a shortlist, taking each border in turn."""
+    turns = np.zeros(len(borders) if count > 1 else 1)
+    for _, places in groups(borders) if count > 1 else ():
+        turns[places] = np.arange(len(places))
+    # After a border's first row, those that its answer may well settle wait for it.
+    worth = np.flatnonzero((turns == 0) | (leads[: len(turns)] < OPEN_LEAD))
+    return worth[turns[worth].argsort(kind="stable")][:count]
+
+
+@dataclass(frozen=True)
+class SeparableCover:
+    """It leaves open the rows whose squared norm in the frame is above `reach`."""
+
+    spaces: VersionSpaces
+    duplicates: DuplicateCover
+    complete: bool
+    reach: float = np.inf
+
+    def __call__(self, block: Floats, start: int, codes: Ints) -> None:
+        self.duplicates(block, start, codes)
+        rows = np.flatnonzero(codes == UNLABELLED)
+        if self.reach < np.inf:
+            rows = rows[self.spaces.frame.locate(block, rows)[1] <= self.reach]
+        codes[rows] = self.spaces.label(block[rows], self.complete)
+
+
+class SeparableClosure(Closure):
+    lazy = True
+
+    def __init__(
+        self, pool: Pool, rng: np.random.Generator, k: int | None, classes: Sequence[Hashable]
+    ) -> None:
+        super().__init__(pool, rng)
+        self.k, self._classes = k, classes
+        self.spaces = VersionSpaces(Frame(np.zeros((1, pool.X.shape[1]), pool.X.dtype)))
+        self._duplicates = DuplicateRows(pool)
+        self._copies = np.empty(0, np.bool_)  # Rows equal to an earlier one, which stands for them.
+        self._answers: list[int] = []  # Positions, in the order that `spaces` has them.
+        self._Y, self._possible = self.spaces.Y, np.ones((0, 0), np.bool_)
+        self._open = self._shortlist = np.empty(0, np.int64)  # Askable, with two clusters or more.
+        self._cursor = 0
+        self._next_round = 0  # At so many answers, the LPs may run on every open row again.
+        self._plan: list[int] = []  # The search's next questions.
+        self._searched = 0  # Answers to the search since it last met a cluster.
+        self._next_sweep = 0  # At so many of those, the search wants more outliers in the pool.
+        self._swept = False  # Whether a sweep has kept back the outliers.
+        self._committed = False  # Whether rows were labelled as if no cluster were unseen.
+
+    @property
+    def complete(self) -> bool:
+        """Whether all k clusters are met."""
+        return self.spaces.k == self.k
+
+    @property
+    def _window(self) -> int:
+        return max(_LEAST_WINDOW, _WINDOW // self.spaces.k)
+
+    def add(self, position: int, code: int) -> None:
+        beyond = self._committed and code >= self.spaces.k
+        if beyond or (self.k is not None and code >= self.k):
+            raise Contradiction(int(self.pool.rows[position]), UNLABELLED)
+        self._answers.append(position)
+        self._searched += position in self._plan
+
+    def flood(self) -> None:
+        pool, before = self.pool, self._possible.shape
+        if before[0] < len(pool):
+            self._duplicates.refresh()
+            self._copies = np.isin(np.arange(len(pool)), self._duplicates.copies())
+            self._lift(before[0])
+        if new := self._answers[len(self.spaces.codes) :]:
+            clash = self.spaces.add(pool.X[new], self._Y[new], pool.codes[new])
+            if clash is not None:
+                raise Contradiction(int(pool.rows[self._answers[clash]]), UNLABELLED)
+        if before[0] < len(pool) or self._copies[new].any():
+            self._duplicates.prove()
+        if before != (len(pool), self.spaces.k):
+            growth = (0, len(pool) - before[0]), (0, self.spaces.k - before[1])
+            self._possible = np.pad(self._possible, growth, constant_values=True)
+            self._open, self._next_round, self._plan = self._unasked(), 0, []
+            self._open = self._open[self.rng.permutation(len(self._open))]
+            if before[1] < self.spaces.k:
+                self._searched = self._next_sweep = 0
+
+    def _lift(self, start: int) -> None:
+        """Take in the pool's rows from `start`, and widen the frame until it holds them all."""
+        X, frame = self.pool.X, self.spaces.frame
+        self._Y = np.concatenate([self._Y, lift(frame, X[start:])])
+        off = np.flatnonzero(self._Y[:, 0] == 0) if start else np.arange(len(X))
+        basis = frame.points[: len(frame.points) if start else 0]
+        while len(off):
+            basis = np.vstack([basis, X[off[:: 1 + len(off) // (_FRAME_ROWS + X.shape[1])]]])
+            frame = Frame(basis, X.dtype, PROVING, rounds=1)
+            self.spaces, self._Y = VersionSpaces(frame), lift(frame, X)
+            off = np.flatnonzero(self._Y[:, 0] == 0)
+
+    def _unasked(self) -> Ints:
+        """The askable positions, with one for each set of equal rows."""
+        return np.flatnonzero(self.pool.askable() & ~self._copies)
+
+    def suggest(self, count: int, pending: Ints) -> Suggestion:
+        if not self.spaces.k:
+            return super().suggest(count, pending)
+        positions = self._bisect(count, pending)
+        if not len(positions) and not self.complete:
+            positions = self._search(count, pending)
+            if len(positions):
+                long = self._searched >= _LONG_SEARCH * (self.spaces.frame.rank + 1)
+                return Suggestion(
+                    positions, bool(self.k) and self._searched >= self._next_sweep, long
+                )
+        if len(positions) or len(pending):
+            return Suggestion(positions)
+        if self.complete or self.k is None:
+            self._committed = True
+            left = np.flatnonzero(self.pool.codes == UNLABELLED)
+            left = left[self._possible[left].sum(axis=1) == 1]
+            for code, places in groups(self._possible[left].argmax(axis=1)):
+                self.pool.prove(left[places], code)
+        self._duplicates.prove()
+        return super().suggest(count, pending)  # Copies of a row that had "don't know".
+
+    def _bisect(self, count: int, pending: Ints) -> Ints:
+        """Rows that could be in either of two clusters, the least certain of each border first."""
+        askable = self.pool.askable()
+        askable[pending] = False
+        size, streak = self._window + count, 0
+        while len(self._open) and self.spaces.k > 1:
+            borders, leads = self._scan(size, askable, self._window // 2 + count)
+            due = len(self._answers) >= self._next_round or streak >= _STREAK or not len(leads)
+            if due and not (leads < OPEN_LEAD).any():
+                if size < min(_SECOND_LOOK * self._window, len(self._open)):
+                    size = _SECOND_LOOK * self._window + count
+                elif not self._prove_all(askable):
+                    break
+                streak = 0
+                continue
+            chosen = _in_turn(borders, leads, count)
+            rows, rivals = self._shortlist[chosen], borders[chosen] % self.spaces.k
+            for at in np.flatnonzero(leads[chosen] >= OPEN_LEAD).tolist():
+                out = self.spaces.exclude(int(rivals[at]), self.pool.X, self._Y, rows[at : at + 1])
+                self._possible[rows[at], rivals[at]] = not out[0]
+            if len(rows := rows[self._possible[rows, rivals]]):
+                return rows
+            streak += 1
+        return self._open[:0]
+
+    def _scan(self, size: int, askable: Bools, keep: int) -> tuple[Ints, Floats]:
+        """Shortlist the best of the shortlist and the next open rows. Returns their `contest`."""
+        start = self._cursor if self._cursor < len(self._open) else 0
+        self._cursor = start + size
+        rows = np.append(self._shortlist, self._open[start : start + size])
+        rows = np.unique(rows[askable[rows]])
+        borders, leads, seconds = self.spaces.contest(self._Y, rows, self._possible)
+        rank = np.abs(leads) + _JUNCTION * np.abs(seconds) + _OUTLYING * np.log(self._Y[rows, 0])
+        order = rank.argsort()[: min(keep, np.count_nonzero(borders >= 0))]
+        self._shortlist = rows[order]
+        return borders[order], leads[order]
+
+    def _prove_all(self, askable: Bools) -> bool:
+        """Run the LPs on every open row. Returns whether any is left to ask about."""
+        rows = self._open[self.pool.askable()[self._open]]
+        self.spaces.eliminate(self.pool.X, self._Y, np.sort(rows), self._possible)
+        self._open, self._cursor = rows[self._possible[rows].sum(axis=1) > 1], 0
+        self._next_round = len(self._answers) + _ROUND + len(self._open) // self._window
+        return bool(len(self._scan(len(self._open), askable, self._window)[0]))
+
+    def _search(self, count: int, pending: Ints) -> Ints:
+        askable = self.pool.askable()
+        askable[pending] = False
+        self._plan = [row for row in self._plan if not self.pool.asked[row]]
+        if not self._plan and not len(pending):
+            self._plan = self._new_plan(max(count, _FIRST_SEARCH, self._searched // 2))
+        plan = np.array(self._plan, np.int64)
+        return plan[askable[plan]][:count]
+
+    def _new_plan(self, size: int) -> list[int]:
+        pool, spaces, rows = self.pool, self.spaces, self._unasked()
+        codes, least = self._possible[rows].argmax(axis=1), 0.0 if self.k else _LEAST_GAIN
+        plan = np.array(widest(spaces, self._Y, rows, codes, size, least, self.rng), np.int64)
+        if self.k and len(plan) < size:
+            # The directions are used up. Any row outside its cluster's hull could still be alone.
+            for code, places in groups(codes):
+                pool.prove(rows[places][spaces.hull(code).proves(pool.X, rows[places])], code)
+            rows = np.setdiff1d(self._unasked(), plan)
+            plan = np.append(plan, rows[self._Y[rows, 0].argsort()])[:size]
+            plan = plan[pool.codes[plan] == UNLABELLED]
+        return list(plan.tolist())
+
+    def remark(self) -> str | None:
+        if self.k is None or self.complete or not self._answers:
+            return None
+        return (
+            f"Only {self.spaces.k} of the {self.k} clusters were met. Until all are, any row outside "
+            "the convex hull of its cluster's answers could be in another, and must be asked about. "
+            "If k is not certain, leave it out."
+        )
+
+    def cover(self, rows: int, hold_back: bool) -> Cover:
+        reach = np.inf
+        if hold_back:  # Only then does the cover's work stay with the run.
+            self._next_sweep = 2 * self._searched + _FIRST_SEARCH
+            if self.k is None and self.spaces.k and not self._swept:
+                self._swept = True
+                reach = float(np.quantile(self._Y[:, 0] ** -2, max(0.0, 1 - _OUTLIERS / rows)) - 1)
+        complete = self.complete or self.k is None
+        return SeparableCover(self.spaces.frozen(), self._duplicates.cover(), complete, reach)
+
+    def priority(self) -> Callable[[Floats], Floats] | None:
+        return None if self.complete else partial(_outlyingness, self.spaces.frame)
+
+    def unresolved(self) -> int:
+        left = super().unresolved()
+        return min(left, len(self._open)) if self.complete or self.k is None else left
+
+    def likeliest(self, point: Floats) -> Sequence[int]:
+        """The winner among the posterior means, then the winner without it, and so on."""
+        Y, possible = lift(self.spaces.frame, point[None]), np.ones((1, self.spaces.k), np.bool_)
+        order: list[int] = []
+        while Y[0, 0] and len(order) < min(self.spaces.k, _RANKED):
+            order.append(int(self.spaces.winners(Y, np.arange(1), possible)[0]))
+            possible[0, order[-1]] = False
+        return order
+
+    def justify(self, row: int, point: Floats, code: int, earlier: Ints) -> Step | None:
+        return certify(self.spaces, self.pool.rows[self._answers], self._classes, row, point, code)

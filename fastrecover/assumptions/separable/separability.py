@@ -1,0 +1,141 @@
+"""Whether a hyperplane separates two sets, with a certificate either way.
+
+By Gordan's theorem, either some w has w.g > 0 for every signed, lifted point g, or a convex
+combination of them is 0. Non-negative least squares finds the combination nearest to 0, and its
+residual is such a w. Each certificate is checked against a bound on rounding. If neither passes,
+there is no verdict.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from fastrecover.assumptions.separable.cone import exact_span, lift, lift_error
+from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.geometry.highs import SolverError
+from fastrecover.points import ArrayPoints
+from fastrecover.points.groups import rows_by_code
+from fastrecover.points.labels import encode_labels
+from fastrecover.tolerances import FACE_WEIGHT, PROVING
+from fastrecover_kernels.jit import Floats, Ints
+
+_RESCALINGS = 4  # Each resolves a gap up to `_STRETCH` times narrower, so these reach rounding.
+_STRETCH = 1e4
+
+
+def cone_weights(G: Floats, target: Floats) -> tuple[Floats, float]:
+    """Non-negative weights on the rows of G that come nearest to `target`, and how near."""
+    from scipy.optimize import nnls
+
+    try:
+        return nnls(G.T, target, maxiter=100 * G.shape[1])  # It takes a few steps a column.
+    except RuntimeError as error:
+        raise SolverError("non-negative least squares did not converge") from error
+
+
+def overlap(X: Floats, G: Floats, error: float) -> tuple[Ints, Floats] | None:
+    """Positions and positive weights under which the rows of G sum to 0; None if a hyperplane has
+    them all on one side. G holds the points X, lifted and signed. In doubt it raises `SolverError`.
+    """
+    d = G.shape[1]
+    turn = np.eye(d)
+    for _ in range(_RESCALINGS):
+        turned = G @ turn
+        turned /= np.linalg.norm(turned, axis=1, keepdims=True)
+        weights = cone_weights(np.insert(turned, d, 1.0, axis=1), np.eye(d + 1)[d])[0]
+        support = np.flatnonzero(weights > FACE_WEIGHT)
+        # The nearest point is at equal heights above its support, which gives it more accurately.
+        normal = turn @ np.linalg.lstsq(turned[support], np.ones(len(support)))[0]
+        if (G @ normal).min() > 2 * error * np.linalg.norm(normal):
+            return None
+        if (null := _positive_dependence(X[support], G[support], error)) is not None:
+            return support, null
+        _, sizes, axes = np.linalg.svd(turned[support])
+        sizes = np.append(sizes, np.ones(d - len(sizes)))
+        turn = turn @ (axes.T / np.maximum(sizes, 1 / _STRETCH))
+    raise SolverError("two clusters are within rounding of touching, so there is no verdict")
+
+
+def _positive_dependence(X: Floats, G: Floats, error: float) -> Floats | None:
+    """The weights of the one linear dependence among the rows of G, if certainly all positive."""
+    count, d = G.shape
+    if not 2 <= count <= d + 1:
+        return None
+    left, sizes, _ = np.linalg.svd(G)
+    null = left[:, -1] * np.sign(left[:, -1].sum())
+    if null.min() * sizes[count - 2] <= 2 * error * count**0.5:  # Wedin's bound on its rotation.
+        return None
+    return null if count > d or exact_span(X, X[:0])[0] < count - 1 else None
+
+
+@dataclass(frozen=True)
+class Separability:
+    """Whether a hyperplane separates every two clusters. It is true if so.
+
+    Attributes
+    ----------
+    witness : dict
+        Empty if so. Otherwise, for two labels, a weight for each of a few rows. Each label's weights
+        sum to 1, and give the same point, which is therefore in both convex hulls.
+    """
+
+    witness: Mapping[Hashable, Mapping[int, float]] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return not self.witness
+
+
+def separability(X: Any, labels: Any) -> Separability:
+    """Whether `Separable` holds for a labelling: no two clusters' convex hulls meet.
+
+    Parameters
+    ----------
+    X : array or memory map of shape (n, m)
+    labels : one hashable for each row
+
+    Raises
+    ------
+    SolverError
+        If no two hulls certainly meet, but some are within rounding of it.
+
+    Examples
+    --------
+    >>> bool(separability([[0], [1], [2]], ["a", "a", "b"]))
+    True
+    >>> witness = separability([[0], [1], [4]], ["a", "b", "a"]).witness
+    >>> {row: round(weight, 9) for row, weight in witness["a"].items()}, witness["b"]
+    ({0: 0.75, 2: 0.25}, {1: 1.0})
+    """
+    points = ArrayPoints(X)
+    check_width(points.m, "X")
+    if not points.n:
+        raise ValueError("X has no rows")
+    codes, classes = encode_labels(labels, points.n)
+    points.validate()
+    members, doubt = rows_by_code(codes, len(classes)), None
+    boxes = [(part.min(axis=0), part.max(axis=0)) for part in map(points.take, members)]
+    for a, b in combinations(range(len(classes)), 2):
+        if (boxes[a][1] < boxes[b][0]).any() or (boxes[b][1] < boxes[a][0]).any():
+            continue
+        rows = np.append(members[a], members[b])
+        values, signs = points.take(rows), np.where(codes[rows] == a, 1.0, -1.0)
+        frame = Frame(values, flatness=PROVING, rounds=1)
+        Y = lift(frame, values)[:, : frame.rank + 1]
+        try:
+            found = overlap(values, Y * signs[:, None], lift_error(frame))
+        except SolverError as error:
+            doubt = error
+            continue
+        if found:
+            rows, weights, witness = rows[found[0]], found[1] * Y[found[0], 0], {}
+            for code in (a, b):
+                own = codes[rows] == code
+                shares = weights[own] / weights[own].sum()
+                witness[classes[code]] = dict(zip(rows[own].tolist(), shares.tolist(), strict=True))
+            return Separability(witness)
+    if doubt:
+        raise doubt
+    return Separability()
