@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
-from fastrecover.metrics.pseudometrics import Metric
+from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric
 from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover_kernels.jit import Floats, Ints
 
@@ -122,9 +122,7 @@ def nearest_first(point: Floats, X: Floats, codes: Ints, most: int = _NEAREST_RO
     if len(labelled) > most:
         firsts = np.unique(codes[labelled], return_index=True)[1]
         labelled = np.concatenate([labelled[firsts], labelled[:: len(labelled) // most]])
-    offsets = X[labelled].astype(np.float64) - point
-    offsets /= np.abs(offsets).max(initial=0) or 1.0
-    order = np.einsum("ij,ij->i", offsets, offsets).argsort()
+    order = EUCLIDEAN.from_rows(X, labelled, point[None])[:, 0].argsort()
     return list(dict.fromkeys(codes[labelled[order]].tolist()))
 
 

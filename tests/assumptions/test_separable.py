@@ -25,7 +25,8 @@ def run(X, y, k="all", **options):
 
 def exact(X, y, k="all", **options):
     result = run(X, y, k, **options)
-    assert (result.labels == y).all() and not result.violations
+    assert (result.labels == y).all()
+    assert not result.violations
     return result
 
 
@@ -61,7 +62,8 @@ def test_every_proved_row_is_forced_according_to_an_independent_lp(budget):
     X, y = cells(400, 2, 4, budget)
     result = run(X, y, budget=budget)
     proved = np.flatnonzero(result.source == fr.Source.PROVED)
-    assert (result.labels[proved] == y[proved]).all() and (len(proved) or budget < 15)
+    assert (result.labels[proved] == y[proved]).all()
+    assert len(proved) or budget < 15
     for row in proved[:: 1 + len(proved) // 15]:
         assert not any(could_be(X, result.answers, X[row], j) for j in set(y.tolist()) - {y[row]})
 
@@ -75,7 +77,8 @@ def test_few_questions(m, k, most):
 def test_one_cluster_takes_one_question():
     X, y = cells(30_000, 5, 1, 0)
     result = exact(X, y)
-    assert result.n_queries == 1 and (result.predictor(X + 5) == 0).all()
+    assert result.n_queries == 1
+    assert (result.predictor(X + 5) == 0).all()
 
 
 @pytest.mark.parametrize("normal", [(1, 0, 0), (1, 1, 0), (1, -2, 3)])
@@ -154,7 +157,9 @@ def test_fewer_clusters_than_stated():
     X, y = cells(20_000, 2, 3, 0)
     with pytest.warns(fr.CostWarning, match="Only 3 of the 4 clusters") as caught:
         result = exact(X, y, 4)
-    assert len(caught) == 1 and "Only 3 of the 4" in str(result) and result.n_queries < 250
+    assert len(caught) == 1
+    assert "Only 3 of the 4" in str(result)
+    assert result.n_queries < 250
     assert result.explain(int(np.argmax(result.source == fr.Source.PROVED))).steps
     assert result.predictor([[2.0, 2.0]])[0] == -1
 
@@ -197,7 +202,8 @@ def test_a_correction_withdraws_what_followed():
         live = pickle.loads(pickle.dumps(live))
         while len(rows := live.ask()):
             live.tell(rows, y[rows])
-        assert (live.result().labels == y).all() and not live.result().violations
+        assert (live.result().labels == y).all()
+        assert not live.result().violations
 
 
 def test_dont_know_leaves_only_such_rows_open():
@@ -206,7 +212,8 @@ def test_dont_know_leaves_only_such_rows_open():
         X, lambda rows: [y[r] if r % 4 else None for r in rows], fr.Separable(3), checks=0, seed=0
     )
     done = result.codes >= 0
-    assert (result.labels[done] == y[done]).all() and not (np.flatnonzero(~done) % 4).any()
+    assert (result.labels[done] == y[done]).all()
+    assert not (np.flatnonzero(~done) % 4).any()
 
 
 def test_a_same_cluster_oracle():
@@ -224,10 +231,12 @@ def test_a_certificate_checks_with_numpy():
         (step,) = result.explain(row).steps
         because, weights = list(step.because), np.array(step.numbers["weights"])
         assert set(because) <= set(result.answers)
-        assert np.allclose(weights @ X[because], X[row]) and np.allclose(weights.sum(axis=1), 1)
+        assert np.allclose(weights @ X[because], X[row])
+        assert np.allclose(weights.sum(axis=1), 1)
         kinds.add(bool(excluded := step.numbers["excluded"]))
         if not excluded:
-            assert (weights >= 0).all() and (y[because] == y[row]).all()
+            assert (weights >= 0).all()
+            assert (y[because] == y[row]).all()
             continue
         assert set(excluded) == set(y.tolist()) - {y[row]}
         for line, label in zip(weights, excluded, strict=True):
@@ -241,7 +250,8 @@ def test_the_predictor_is_right_on_new_points():
     result = exact(X[:10_000], y[:10_000])
     codes = pickle.loads(pickle.dumps(result.predictor))(X)
     assert (np.array(result.classes)[codes] == y)[codes >= 0].all()
-    assert (codes[:10_000] >= 0).all() and (codes >= 0).mean() > 0.98
+    assert (codes[:10_000] >= 0).all()
+    assert (codes >= 0).mean() > 0.98
 
 
 def test_dask_and_memory_maps_give_the_same_run(tmp_path):
@@ -275,7 +285,8 @@ def test_separability_agrees_with_an_independent_lp(seed):
     means = [np.array(list(side.values())) @ X[list(side)] for side in found.witness.values()]
     assert not means or np.allclose(*means)
     for label, side in found.witness.items():
-        assert (y[list(side)] == label).all() and min(side.values()) > 0
+        assert (y[list(side)] == label).all()
+        assert min(side.values()) > 0
 
 
 def test_separability_at_narrow_gaps():
@@ -288,3 +299,10 @@ def test_separability_at_narrow_gaps():
     line[4, 0] = np.nextafter(0.5, 0)
     with pytest.raises(fr.SolverError, match="rounding"):
         fr.separability(line, [0, 0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("size", [10**6, 10**15])
+def test_whole_numbers_that_differ_by_one(size):
+    rng = np.random.default_rng(0)
+    start, y = rng.integers(size, size=300), rng.integers(2, size=300)
+    exact(np.column_stack([start, start + y]), y)

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from fastrecover.assumptions.closure import Step
-from fastrecover.assumptions.separable.cone import lift, lift_error
+from fastrecover.assumptions.separable.cone import lift
 from fastrecover.assumptions.separable.separability import cone_weights
 from fastrecover.assumptions.separable.version_spaces import VersionSpaces
 from fastrecover.tolerances import CONE_HEIGHT
@@ -28,7 +28,7 @@ def certify(
 ) -> Step:
     """One step from the answers, which are at `rows`, to a row that was proved to be in `code`."""
     y, d = lift(spaces.frame, point[None])[0], spaces.frame.rank + 1
-    close = CONE_HEIGHT * lift_error(spaces.frame)
+    close = CONE_HEIGHT * spaces.error
 
     def combine(witness: int, rival: int) -> tuple[float, Floats]:
         members, signs = spaces.pair(witness, rival)

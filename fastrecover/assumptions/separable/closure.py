@@ -23,7 +23,6 @@ from fastrecover.assumptions.separable.search import widest
 from fastrecover.assumptions.separable.version_spaces import OPEN_LEAD, VersionSpaces, groups
 from fastrecover.geometry.frame import Frame
 from fastrecover.points import UNLABELLED
-from fastrecover.tolerances import PROVING
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _FRAME_ROWS = 2048  # Enough to whiten by. Rows off their affine hull are added as they turn up.
@@ -80,12 +79,13 @@ class SeparableClosure(Closure):
     ) -> None:
         super().__init__(pool, rng)
         self.k, self._classes = k, classes
-        self.spaces = VersionSpaces(Frame(np.zeros((1, pool.X.shape[1]), pool.X.dtype)))
+        self.spaces = VersionSpaces(np.zeros((1, pool.X.shape[1]), pool.X.dtype))
         self._duplicates = DuplicateRows(pool)
         self._copies = np.empty(0, np.bool_)  # Rows equal to an earlier one, which stands for them.
         self._answers: list[int] = []  # Positions, in the order that `spaces` has them.
         self._Y, self._possible = self.spaces.Y, np.ones((0, 0), np.bool_)
-        self._open = self._shortlist = np.empty(0, np.int64)  # Askable, with two clusters or more.
+        self._open: Ints = np.empty(0, np.int64)  # Unasked, and not yet down to one cluster.
+        self._shortlist = self._open
         self._cursor = 0
         self._next_round = 0  # At so many answers, the LPs may run on every open row again.
         self._plan: list[int] = []  # The search's next questions.
@@ -135,11 +135,11 @@ class SeparableClosure(Closure):
         X, frame = self.pool.X, self.spaces.frame
         self._Y = np.concatenate([self._Y, lift(frame, X[start:])])
         off = np.flatnonzero(self._Y[:, 0] == 0) if start else np.arange(len(X))
-        basis = frame.points[: len(frame.points) if start else 0]
+        basis = frame.points.astype(X.dtype) if start else X[:0]
         while len(off):
             basis = np.vstack([basis, X[off[:: 1 + len(off) // (_FRAME_ROWS + X.shape[1])]]])
-            frame = Frame(basis, X.dtype, PROVING, rounds=1)
-            self.spaces, self._Y = VersionSpaces(frame), lift(frame, X)
+            self.spaces = VersionSpaces(basis)
+            self._Y = lift(self.spaces.frame, X)
             off = np.flatnonzero(self._Y[:, 0] == 0)
 
     def _unasked(self) -> Ints:
@@ -239,9 +239,9 @@ class SeparableClosure(Closure):
         if self.k is None or self.complete or not self._answers:
             return None
         return (
-            f"Only {self.spaces.k} of the {self.k} clusters were met. Until all are, any row outside "
-            "the convex hull of its cluster's answers could be in another, and must be asked about. "
-            "If k is not certain, leave it out."
+            f"Only {self.spaces.k} of the {self.k} clusters were met. Until all are, any row "
+            "outside the convex hull of its cluster's answers could be in another, and must be "
+            "asked about. If k is not certain, leave it out."
         )
 
     def cover(self, rows: int, hold_back: bool) -> Cover:

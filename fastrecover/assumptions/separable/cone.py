@@ -18,6 +18,8 @@ from fastrecover.tolerances import CONE_HEIGHT, EPSILON, FACE_WEIGHT, LEVEL_SLAC
 from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.simd import padded
 
+# For frames that only pick candidates: a point anywhere near their affine hull is on it.
+_ROUGHLY = PROVING._replace(off_hull=32, widens=True, exact_integers=False)
 _WHITENING_ROUNDS = 2  # Further rounds cost more than the LPs that a rounder polytope saves.
 
 
@@ -31,10 +33,17 @@ def lift(frame: Frame, X: Floats) -> Floats:
     return Y
 
 
-def lift_error(frame: Frame) -> float:
-    """How far a lifted point can be from its true place. A tilted flat frame drops its noise."""
-    tilted = frame.rank < np.count_nonzero(frame.charts.scale)
-    return frame.rounding + (frame.rank + 4) * EPSILON + (frame.noise if tilted else 0.0)
+def frame_of(points: Floats) -> tuple[Frame, float]:
+    """A frame that holds the points, and how far a lifted point can be from its true place.
+
+    That is infinite, so that nothing follows, if whole numbers differ in a direction that is too
+    thin for the frame.
+    """
+    frame = Frame(points, flatness=PROVING, rounds=1)
+    if frame.hides_a_dimension or np.isinf(frame.locate(points)[1]).any():
+        return Frame(points, flatness=_ROUGHLY, rounds=1), np.inf
+    dropped = frame.noise if frame.tilted else 0.0
+    return frame, frame.rounding + (frame.rank + 4) * EPSILON + dropped
 
 
 def exact_span(corners: Floats, X: Floats) -> tuple[int, Bools]:
@@ -134,7 +143,7 @@ class Cone:
     def _on_face(self, corners: Floats, X: Floats) -> tuple[Bools, Bools]:
         """Which points are in the cone of the generators that lie exactly on the corners' affine
         hull, and which points lie about on that hull."""
-        frame = Frame(corners, flatness=PROVING._replace(off_hull=32, widens=True))
+        frame = Frame(corners, flatness=_ROUGHLY)
         both, count = np.vstack([self._X, X]), len(self._X)
         Y, inside = lift(frame, both), np.zeros(len(X), np.bool_)
         near = Y[:, 0] > 0

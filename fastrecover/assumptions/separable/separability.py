@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.assumptions.separable.cone import exact_span, lift, lift_error
-from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.assumptions.separable.cone import exact_span, frame_of, lift
+from fastrecover.geometry.frame import check_width
 from fastrecover.geometry.highs import SolverError
 from fastrecover.points import ArrayPoints
 from fastrecover.points.groups import rows_by_code
 from fastrecover.points.labels import encode_labels
-from fastrecover.tolerances import FACE_WEIGHT, PROVING
+from fastrecover.tolerances import FACE_WEIGHT
 from fastrecover_kernels.jit import Floats, Ints
 
 _RESCALINGS = 4  # Each resolves a gap up to `_STRETCH` times narrower, so these reach rounding.
@@ -78,8 +78,8 @@ class Separability:
     Attributes
     ----------
     witness : dict
-        Empty if so. Otherwise, for two labels, a weight for each of a few rows. Each label's weights
-        sum to 1, and give the same point, which is therefore in both convex hulls.
+        Empty if so. Otherwise, for two labels, a weight for each of a few rows. Each label's
+        weights sum to 1 and give the same point, which is therefore in both convex hulls.
     """
 
     witness: Mapping[Hashable, Mapping[int, float]] = field(default_factory=dict)
@@ -122,12 +122,12 @@ def separability(X: Any, labels: Any) -> Separability:
             continue
         rows = np.append(members[a], members[b])
         values, signs = points.take(rows), np.where(codes[rows] == a, 1.0, -1.0)
-        frame = Frame(values, flatness=PROVING, rounds=1)
+        frame, error = frame_of(values)
         Y = lift(frame, values)[:, : frame.rank + 1]
         try:
-            found = overlap(values, Y * signs[:, None], lift_error(frame))
-        except SolverError as error:
-            doubt = error
+            found = overlap(values, Y * signs[:, None], error)
+        except SolverError as failure:
+            doubt = failure
             continue
         if found:
             rows, weights, witness = rows[found[0]], found[1] * Y[found[0], 0], {}

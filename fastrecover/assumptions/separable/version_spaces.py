@@ -14,9 +14,8 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.assumptions.hull.expanded_hull import ExpandedHull
-from fastrecover.assumptions.separable.cone import Cone, lift, lift_error
+from fastrecover.assumptions.separable.cone import Cone, frame_of, lift
 from fastrecover.assumptions.separable.separability import overlap
-from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.highs import SolverError
 from fastrecover.points import UNLABELLED
 from fastrecover.points.groups import rows_by_code
@@ -43,15 +42,17 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
 
 
 class VersionSpaces:
-    """The answers, in the coordinates of `frame`, and the posterior of each pair's hyperplane."""
+    """The answers, and the posterior of each pair's hyperplane, in a frame that holds `basis`."""
 
-    def __init__(self, frame: Frame) -> None:
-        self.frame, self._error, d = frame, lift_error(frame), frame.rank + 1
+    def __init__(self, basis: Floats) -> None:
+        self.frame, self.error = frame_of(basis)
+        d = self.frame.rank + 1
         size = padded(d, np.float64)
-        self.X: Floats = np.empty((0, frame.points.shape[1]), frame.dtype)
-        self.Y, self.codes, self.k = np.empty((0, size)), np.empty(0, np.int64), 0
+        self.X: Floats = basis[:0].copy()
+        self.Y: Floats = np.empty((0, size))
+        self.codes, self.k = np.empty(0, np.int64), 0
         self.posteriors = Posteriors(np.empty((0, size)), np.empty((0, d, size)))
-        self._sites = np.zeros((0, 0, 3))
+        self._sites: Floats = np.zeros((0, 0, 3))
         self._hulls: dict[int, ExpandedHull] = {}
         self._cones: dict[tuple[int, int], Cone] = {}
 
@@ -65,7 +66,7 @@ class VersionSpaces:
         return twin
 
     def add(self, X: Floats, Y: Floats, codes: Ints) -> int | None:
-        """Take in answers. If no hyperplane splits two clusters, returns an answer that shows it."""
+        """Take in answers. If no hyperplane splits two clusters, returns one that shows it."""
         first, k = len(self.codes), max(self.k, int(codes.max()) + 1)
         self.X, self.Y = np.concatenate([self.X, X]), np.concatenate([self.Y, Y])
         self.codes = np.concatenate([self.codes, codes])
@@ -87,7 +88,7 @@ class VersionSpaces:
             members, signs = self.pair(b, a)
             G = self.Y[members, : self.frame.rank + 1] * signs[:, None]
             with suppress(SolverError):  # In doubt, the cones do without the offending answers.
-                if found := overlap(self.X[members], G, self._error):
+                if found := overlap(self.X[members], G, self.error):
                     return int(members[found[0]].max())
         return None
 
@@ -120,7 +121,7 @@ class VersionSpaces:
             b, a = max(witness, rival), min(witness, rival)
             mean = self.posteriors.means[b * (b - 1) // 2 + a, : self.frame.rank + 1]
             X, Y, normal = self.X[members], self.Y[members], mean if witness == b else -mean
-            self._cones[witness, rival] = Cone(X, Y, signs, normal, self._error)
+            self._cones[witness, rival] = Cone(X, Y, signs, normal, self.error)
         return self._cones[witness, rival]
 
     def hull(self, code: int) -> ExpandedHull:
@@ -129,7 +130,7 @@ class VersionSpaces:
         return self._hulls[code]
 
     def exclude(self, rival: int, X: Floats, Y: Floats, rows: Ints) -> Bools:
-        """Which of these rows are proved not to be in `rival`, by the clusters that lead it most."""
+        """Which of these rows are proved not to be in `rival`, by the clusters that lead it."""
         leads, out = np.empty((len(rows), self.k)), np.zeros(len(rows), np.bool_)
         parallel.run(leads_over, len(rows), self._cost, Y, rows, rival, self.posteriors, leads)
         left, floor = np.arange(len(rows)), None
@@ -154,7 +155,7 @@ class VersionSpaces:
         many = np.count_nonzero(possible[rows].any(axis=0)) > self.frame.rank + _CONES_A_HULL
         for winner, places in groups(winners):
             # A flat cluster can lie on the very surface of its cones, where they are in doubt.
-            if many or self.hull(winner).frame.rank < self.frame.rank:
+            if many or self.error == np.inf or self.hull(winner).frame.rank < self.frame.rank:
                 places = places[self.hull(winner).proves(X, rows[places])]
                 possible[rows[places]], winners[places] = np.arange(self.k) == winner, UNLABELLED
         rows, winners = rows[winners >= 0], winners[winners >= 0]
