@@ -87,18 +87,16 @@ def run(kernel: ParallelKernel, count: int, cost: float, *args: Any) -> None:
 
 
 def _run_threaded(kernel: ParallelKernel, start: int, stop: int, threads: int, args: Any) -> bool:
-    if not _driver.acquire(blocking=False):
+    if _driver.locked():
         return False
-    try:
+    with _driver:
         before = numba.get_num_threads()
         # Off the main thread, the host's own numba code may be in the workqueue at any moment.
         if _layer() == "workqueue" and threading.current_thread() is not threading.main_thread():
             return False
-        numba.set_num_threads(threads)
         try:
+            numba.set_num_threads(threads)
             kernel.drive(start, stop, -(-(stop - start) // (threads * _TILES)), threads, *args)
         finally:
             numba.set_num_threads(before)
         return True
-    finally:
-        _driver.release()

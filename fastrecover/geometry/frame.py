@@ -49,8 +49,6 @@ class Frame:
     corners : rank + 1 of the points, which span a large simplex
     tilted : bool
         Whether the set is flat in some direction other than along a constant column.
-    tests_integers : bool
-        Whether `locate` also tests whole numbers exactly, which the `charts` alone cannot.
     """
 
     def __init__(
@@ -72,8 +70,7 @@ class Frame:
         span, components, self.corners = find_span(V, scale, gain, flat)
         self.rank = rank = len(self.corners) - 1
         self.tilted = rank < int(np.count_nonzero(scale))
-        self._integers = np.flatnonzero(exact)
-        self.tests_integers = self.tilted and len(self._integers) > 1
+        self._integers = np.flatnonzero(exact & self.tilted)
         rounds = rounds if count > rank + 1 else 2  # A simplex's best weights are equal.
         shift, axes, self.weights = whiten(components, count, rank, span, gain, m, rounds)
         thickness, reach = np.array([flat * flatness.off_hull**2]), np.full(1, np.inf)
@@ -91,7 +88,8 @@ class Frame:
         """`times` the coordinates of X[rows], and their squared norms: infinite off the hull."""
         rows = np.arange(len(X)) if rows is None else np.asarray(rows, np.int64)
         Y, norms = self._locate(X, rows, times)
-        if self.tests_integers and len(near := np.flatnonzero(norms < np.inf)):
+        if len(self._integers) and (norms < np.inf).any() and self.tests_integers:
+            near = np.flatnonzero(norms < np.inf)
             norms[near[~self._integer_hull.holds(X[np.ix_(rows[near], self._integers)])]] = np.inf
         return Y, norms
 
@@ -105,10 +103,15 @@ class Frame:
     def _integer_hull(self) -> IntegerHull:
         return IntegerHull(self.points[:, self._integers], self.corners)
 
+    @property
+    def tests_integers(self) -> bool:
+        """Whether `locate` also tests whole numbers exactly, so the `charts` are not enough."""
+        return len(self._integers) > 1 and (self.hides_a_dimension or not self._integer_hull.coarse)
+
     @cached_property
     def hides_a_dimension(self) -> bool:
         """Whether its whole numbers span a direction that is too thin for float64 to resolve."""
-        if not self.tests_integers:
+        if len(self._integers) < 2:
             return False
         scale, gain = np.zeros_like(self.charts.scale), self.charts.gain
         scale[0, self._integers] = self.charts.scale[0, self._integers]

@@ -17,6 +17,12 @@ class IntegerHull:
     """The affine hull of `points`, as a basis in reduced row echelon form.
 
     `corners` are a few of them that probably span it, which spares eliminating on them all.
+
+    Attributes
+    ----------
+    rank : int
+    coarse : bool
+        Whether its relations have such small terms that floating point cannot miss a step of 1.
     """
 
     def __init__(self, points: Floats, corners: Ints) -> None:
@@ -26,6 +32,8 @@ class IntegerHull:
         self._extend(points[corners])
         self._extend(points[~self.holds(points)])
         self.rank = len(self._pivots)
+        spreads, sizes = np.ptp(points, axis=0), np.minimum(self._basis, _PRIME - self._basis)
+        self.coarse = bool((spreads[self._pivots] @ sizes + spreads < _PRIME).all())
 
     def _residues(self, X: Floats, columns: Ints) -> Ints:
         """In these columns, what is left of each row after elimination by the basis."""

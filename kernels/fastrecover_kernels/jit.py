@@ -15,7 +15,7 @@ from numba import config, njit, prange, typeof, types
 from numba.extending import typeof_impl
 from numpy.typing import NDArray
 
-from fastrecover_kernels.numba_internals import hints, ignore_failed_cache_writes
+from fastrecover_kernels.numba_internals import hints, ignore_failed_cache_writes, interruption
 
 Floats: TypeAlias = NDArray[np.floating]
 Ints: TypeAlias = NDArray[np.integer]
@@ -53,11 +53,7 @@ def _compile(function: Callable[..., Any], variant: str = "", **options: Any) ->
 
 
 class _Interruptible:
-    """A compiled function, from which Ctrl-C comes out as `KeyboardInterrupt`.
-
-    numba runs Python code to build a returned array. A signal handler that was waiting raises in
-    there, and the interpreter wraps its exception in `SystemError`s.
-    """
+    """A compiled function, from which Ctrl-C comes out as `KeyboardInterrupt`."""
 
     def __init__(self, compiled: Compiled) -> None:
         self.compiled = compiled
@@ -65,11 +61,8 @@ class _Interruptible:
     def __call__(self, *args: Any) -> Any:
         try:
             return self.compiled(*args)
-        except SystemError as error:
-            cause: BaseException = error
-            while isinstance(cause, SystemError) and cause.__cause__:
-                cause = cause.__cause__
-            raise cause from None
+        except (SystemError, TypeError) as error:
+            raise interruption(error) from None
 
 
 @typeof_impl.register(_Interruptible)

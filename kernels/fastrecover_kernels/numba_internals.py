@@ -36,6 +36,18 @@ def ignore_failed_cache_writes(dispatcher: Any) -> None:
         dispatcher._cache.save_overload = save_if_possible
 
 
+def interruption(error: BaseException) -> BaseException:
+    """What a signal handler raised inside a compiled call that ended in `error`, or else `error`.
+
+    numba runs Python code to pass values in and out, and a handler that was waiting raises there.
+    For a returned array, its exception is wrapped in `SystemError`s. For a function passed as an
+    argument it is lost, and leaves a `TypeError` from the look-up of that function's address.
+    """
+    while isinstance(error, SystemError) and error.__cause__:
+        error = error.__cause__
+    return KeyboardInterrupt() if "_address() missing" in str(error) else error
+
+
 def array_data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     """Inside an intrinsic, the LLVM pointer to the first element of an array of type `kind`."""
     return context.make_array(kind)(context, builder, array).data

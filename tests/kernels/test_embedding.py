@@ -240,6 +240,27 @@ def test_ctrl_c_while_a_kernel_returns_an_array_is_a_keyboard_interrupt():
 
 
 @posix
+def test_ctrl_c_as_threads_start_is_a_keyboard_interrupt_and_leaves_them_usable():
+    code = """
+        import signal, numpy as np
+        from fastrecover import parallel
+        from fastrecover_kernels.rows import RUN, flag_nonfinite
+        arguments, seen = (flag_nonfinite, 2, 1e6, np.zeros(2 * RUN), np.zeros(2, bool)), set()
+        parallel.run(*arguments)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in np.linspace(1e-4, 1e-3, 600).tolist():
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                for _ in range(10_000):
+                    parallel.run(*arguments)
+            except BaseException as error:
+                seen.add(type(error).__name__)
+        print(*seen, parallel._driver.locked())
+    """
+    assert python(code) == ["KeyboardInterrupt", "False"]
+
+
+@posix
 def test_a_full_disk_under_the_cache_leaves_the_kernels_uncached(tmp_path):
     code = """
         import resource, numpy as np
