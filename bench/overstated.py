@@ -83,13 +83,14 @@ def main() -> None:
             15,
         ),
     }
-    for kind, size in product([fr.HullMargin, fr.MetricMargin], [300, 3]):
+    for kind, size in product([fr.HullMargin, fr.MetricMargin], [300, 3, 1]):
         shapes = ["ellipsoid", "box", "simplex", "gaussian"]
         makers: list[Callable[[int], Case]] = [
             partial(neighbour, kind, m=m, size=size, shape=shape)
             for m, shape in product([2, 4, 8] if kind is fr.HullMargin else [2, 4], shapes)
         ]
-        cases[f"A neighbour of {size} rows, `{kind.__name__}`"] = makers, 5 if size == 3 else 2
+        name = f"A neighbour of {size} row{'s' * (size > 1)}, `{kind.__name__}`"
+        cases[name] = makers, 2 if size == 300 else 5
     rows = ((name, _exact_runs(*case)) for name, case in cases.items())
     print_table(["Case", "Runs with no wrong label"], rows)
 

@@ -79,7 +79,12 @@ class Embedding:
 
     def whitened(self, features: Floats) -> Floats:
         """The features in coordinates in which the fitted rows have unit covariance."""
-        return _bounded(self.frame.locate(features)[0][:, : max(1, self.frame.rank)])
+        return self.locate(features)[0]
+
+    def locate(self, features: Floats) -> tuple[Floats, Floats]:
+        """Those, and their squared norms: infinite off the affine hull of the fitted rows."""
+        Y, norms = self.frame.locate(features)
+        return _bounded(Y[:, : max(1, self.frame.rank)]), norms
 
 
 def _bounded(Y: Floats) -> Floats:

@@ -14,6 +14,8 @@ from fastrecover_kernels.jit import Floats
 
 _USUAL = 0.9  # The quantile of a class's own values against which a score is measured.
 _TAIL = 0.99  # With `_USUAL`, it shows how quickly a class thins out.
+_FARTHEST = 192  # The rows of a class whose directions are compared.
+_SAME_DIRECTION = 0.9  # A cosine: 26 degrees.
 _GROUP = 8  # The most rows that can hide each other. More make a gap that single linkage sees.
 _WALL = 16  # So many values behind a gap show how dense the class is at its edge.
 _GRAIN = 0.02  # Of a column's range. A narrower gap tells little, however sharp the edge.
@@ -23,17 +25,26 @@ class Candidates(NamedTuple):
     """Rows of one class: first a uniform sample of `sampled` rows, then those shortlisted."""
 
     features: Floats
+    whitened: Floats
     radii: Floats  # Mahalanobis distances; all 0 if the sample is too small for a covariance.
     tree: SpanningTree  # Grown from the rows that have an answer.
     sampled: int
 
 
 def mahalanobis_distance(rows: Candidates) -> Floats:
-    """How far past the sample's tail a row lies, in units of how quickly that tail thins."""
+    """How far past the sample's tail a row lies, in units of how quickly that tail thins.
+
+    Only the farthest row in each direction scores, so that one heavy tail takes one question.
+    """
     sample = np.sort(rows.radii[: rows.sampled])
     usual, tail = sample[int(_USUAL * len(sample))], sample[int(_TAIL * len(sample))]
+    scores, far = np.zeros(len(rows.radii)), np.argsort(-rows.radii, kind="stable")[:_FARTHEST]
+    Y = rows.whitened[far]
+    Y /= np.linalg.norm(Y, axis=1, keepdims=True) + np.finfo(Y.dtype).tiny
+    far = far[~np.tril(Y @ Y.T > _SAME_DIRECTION, -1).any(axis=1)]
     with np.errstate(invalid="ignore"):
-        return (rows.radii - usual) / max(tail - usual, 1e-9)
+        scores[far] = (rows.radii[far] - usual) / max(tail - usual, 1e-9)
+    return scores
 
 
 def single_linkage_gap(rows: Candidates) -> Floats:

@@ -3,8 +3,7 @@
 It has three steps, and only the second reads every row:
 
 1. Fit each class on a uniform sample, its landmarks: a covariance and a histogram.
-2. Shortlist the rows of greatest Mahalanobis distance, and those farthest from their nearest
-   landmark. That distance is measured only for the few rows in an empty cell of the histogram.
+2. Shortlist the rows of greatest Mahalanobis distance, and those in the emptiest cells.
 3. Rank the landmarks and the shortlists together, by the scores of `outlier_scores`.
 
 A foreign landmark hides its neighbours from step 2, but is itself ranked in step 3. The search only
@@ -21,86 +20,80 @@ from fastrecover import parallel
 from fastrecover.geometry.frame import stack
 from fastrecover.learning.embedding import (
     Embedding,
+    chunks,
     draw_sample,
     needs_pivots,
     rows_at_once,
     spanning_tree,
 )
 from fastrecover.learning.outlier_scores import SCORES, Candidates, Score
-from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric
+from fastrecover.metrics.pseudometrics import Metric
 from fastrecover.points import UNLABELLED, Codes, Points, TopK
 from fastrecover.points.groups import rows_by_code
 from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.learning.screening import (
-    REMOTE,
-    SPARSE,
-    Screen,
-    fill_histogram,
-    screen_rows,
-)
+from fastrecover_kernels.learning.screening import GRIDS, Screen, fill_histogram, screen_rows
 
 _SAMPLE_A_CLASS, _LEAST_SAMPLE, _MOST_SAMPLE = 1024, 6144, 2**15  # A few milliseconds' work.
 _MOST_LANDMARKS = 3072  # Of one class. Its spanning tree takes time quadratic in them.
 _MOST_ROOTS = 256  # A class's latest answers, from which that tree grows.
 _ROWS_A_DIMENSION = 4  # With fewer landmarks, a covariance is mostly noise.
 _PIVOTS = 8  # One vector of features.
-_REMOTE_ROWS, _SPARSE_ROWS = 64, 256  # The lengths of a class's two shortlists.
-_MEASURED_ROWS = 4096  # About so many rows of X get past each of the two tests,
-_LEAST_SHARE = 0.005  # or this share of them, which is the least that a sample can show.
-_MOST_RANKED = 256  # By each score. Further down, a random row is as good a check.
-_BUCKETS = 2**13  # Of a histogram: few collide, and several classes' fit in the first cache.
+_REMOTE_ROWS = 192  # A class's first shortlist: enough for heavy tails in several directions.
+_SPARSE_ROWS = 3072  # The second shortlists together. Each is at least as long as the first.
+_SLACK = 2  # About so many times a shortlist's length get past its limit,
+_LEAST_SHARE = 0.004  # or this share of the class, which is the least that a sample can show.
+_EMPTY_SHARE = 0.2  # Of rows, in empty cells of the finest grid. These cost more to screen.
 _FINENESS = 2.0 ** np.arange(-3, 6, 0.25)  # The grids tried, in cells to a standard deviation.
+_BUCKETS = 2**15  # Of a histogram. A few in a hundred empty cells collide with a full one.
+_MOST_RANKED = 256  # By each score. Further down, a random row is as good a check.
 
 
 class _ClassModel:
-    """One class's landmarks, and the tests that about `share` of its other rows get past."""
+    """One class's landmarks, and limits that fill its shortlists from about `size` rows in all."""
 
     def __init__(
-        self, rows: Ints, X: Floats, metric: Metric | None, pivots: int, share: float
+        self, rows: Ints, embedding: Embedding, whitens: bool, size: float, sparse_rows: int
     ) -> None:
-        self.rows, self.embedding = rows, Embedding(X, metric, pivots)
-        frame = self.embedding.frame
-        self._has_covariance = len(X) >= _ROWS_A_DIMENSION * (frame.rank + 1)
-        whitens = self._has_covariance and metric is None and not pivots
-        self._coordinates = self.embedding.whitened if whitens else self.embedding.scaled
-        self._index = EUCLIDEAN.index(self._coordinates(frame.points))
-        norms = np.sort(np.einsum("ij,ij->i", frame.coordinates, frame.coordinates))
-        self.radius = norms[int((1 - share) * (len(X) - 1))]
-        self.fineness, self.occupied = _histogram(frame.coordinates, share)
+        self.rows, self.embedding, self._sparse_rows = rows, embedding, sparse_rows
+        Y = embedding.frame.coordinates
+        self._has_covariance = len(Y) >= _ROWS_A_DIMENSION * (embedding.frame.rank + 1)
+        self._whitens = whitens and self._has_covariance
+        remote, sparse = (_SLACK * length / size for length in (_REMOTE_ROWS, sparse_rows))
+        self.norm_limit = _limit(np.einsum("ij,ij->i", Y, Y), remote)
+        # The share of a sample that is alone in its cell estimates that of new rows in empty ones.
+        alone = max(_EMPTY_SHARE, min(sparse, 0.5)) * len(Y)
+        finest = bisect(_FINENESS, alone, 1, key=lambda f: np.count_nonzero(_histogram(Y, f, 1)[1]))
+        self.fineness = _FINENESS[finest - 1]
+        self.table, sparsities = _histogram(Y, self.fineness, GRIDS)
+        self.sparsity_limit = min(GRIDS - 1, int(_limit(sparsities, sparse)))
 
-    def shortlist(self, rows: Ints, features: Floats, flags: Ints, norms: Floats) -> list[TopK]:
-        """Of these flagged rows, the most remote and those farthest from every landmark."""
-        remote, sparse = flags & REMOTE > 0, flags & SPARSE > 0
-        distances = self._index.nearest(self._coordinates(features[sparse])).distances
+    def shortlist(self, rows: Ints, norms: Floats, sparsities: Ints) -> list[TopK]:
+        """Of these flagged rows, the most remote, and the sparsest with ties to the more remote."""
         return [
-            TopK.of(rows[remote], norms[remote], _REMOTE_ROWS),
-            TopK.of(rows[sparse], distances, _SPARSE_ROWS),
+            TopK.of(rows, norms, _REMOTE_ROWS),
+            TopK.of(rows, sparsities - 1 / (1 + norms), self._sparse_rows),
         ]
 
     def candidates(self, more: Floats, answered: Bools) -> Candidates:
         """The landmarks, followed by the rows with these features."""
-        frame = self.embedding.frame
-        features = np.concatenate([frame.points, more])
-        norms = frame.locate(features)[1] if self._has_covariance else np.zeros(len(features))
-        tree = spanning_tree(self._coordinates(features), answered)
-        return Candidates(features, np.sqrt(norms), tree, len(self.rows))
+        features = np.concatenate([self.embedding.frame.points, more])
+        white, norms = self.embedding.locate(features)
+        tree = spanning_tree(white if self._whitens else self.embedding.scaled(features), answered)
+        radii = np.sqrt(norms) if self._has_covariance else np.zeros(len(norms))
+        return Candidates(features, white, radii, tree, len(self.rows))
 
 
-def _histogram(Y: Floats, share: float) -> tuple[float, Bools]:
-    """The finest grid in which at most `share` of new rows fall in empty cells, and its others.
+def _limit(values: Floats | Ints, share: float) -> float:
+    """The value that about `share` of these exceed. It is below them all for a share of 1."""
+    at = int((1 - max(share, _LEAST_SHARE)) * len(values))
+    return float(np.partition(values, at)[at]) if share < 1 else -1.0
 
-    By Good and Turing's estimate, that is the share of the sample that is alone in its cell.
-    """
-    at = bisect(
-        _FINENESS,
-        share * len(Y),
-        lo=1,
-        key=lambda fineness: fill_histogram(Y, fineness, np.zeros(_BUCKETS, np.int16)),
-    )
-    counts = np.zeros(_BUCKETS, np.int16)
-    fill_histogram(Y, _FINENESS[at - 1], counts)
-    return _FINENESS[at - 1], counts > 0
+
+def _histogram(Y: Floats, fineness: float, grids: int) -> tuple[Ints, Ints]:
+    tables, sparsities = np.zeros((2, _BUCKETS), np.uint8), np.empty(len(Y), np.int64)
+    fill_histogram(Y, fineness, grids, tables, sparsities)
+    return tables[0], sparsities
 
 
 class OutlierSearch:
@@ -121,21 +114,23 @@ class OutlierSearch:
         self, rows: Ints, X: Floats, codes: Ints, metrics: Sequence[Metric | None], n: int
     ) -> None:
         self._pivots = _PIVOTS * any(needs_pivots(X.shape[1], metric) for metric in metrics)
-        share = float(np.clip(_MEASURED_ROWS / n, _LEAST_SHARE, 1))
-        members = [at[:_MOST_LANDMARKS] for at in rows_by_code(codes, len(metrics))]
-        present = [code for code, at in enumerate(members) if len(at)]
-        self._models = models = [
-            _ClassModel(rows[members[c]], X[members[c]], metrics[c], self._pivots, share)
-            for c in present
-        ]
+        members = {c: at for c, at in enumerate(rows_by_code(codes, len(metrics))) if len(at)}
+        sparse_rows = max(_REMOTE_ROWS, _SPARSE_ROWS // max(2, len(members)))
+        self._models = models = []
+        for code, at in members.items():
+            some, size = at[:_MOST_LANDMARKS], n * len(at) / len(rows)
+            embedding = Embedding(X[some], metrics[code], self._pivots)
+            whitens = metrics[code] is None and not self._pivots
+            models.append(_ClassModel(rows[some], embedding, whitens, size, sparse_rows))
         # Each code's model. The spare last entry is that of `UNLABELLED`, which is -1.
         self._model_of = np.full(len(metrics) + 1, -1, np.int32)
-        self._model_of[present] = range(len(present))
+        self._model_of[list(members)] = range(len(members))
         self._screen = Screen(
             stack([model.embedding.frame for model in models]),
-            np.array([model.radius for model in models]),
+            np.array([model.norm_limit for model in models]),
+            np.array([model.sparsity_limit for model in models]),
             np.array([model.fineness for model in models]),
-            np.array([model.occupied for model in models]),
+            np.array([model.table for model in models]),
         )
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[TopK]:
@@ -148,7 +143,7 @@ class OutlierSearch:
         flagged, lists = np.flatnonzero(flags > 0), []
         for model, at in zip(self._models, self._split(codes[flagged]), strict=True):
             rows = flagged[at]
-            lists += model.shortlist(start + rows, features[rows], flags[rows], norms[rows])
+            lists += model.shortlist(start + rows, norms[rows], flags[rows])
         return lists
 
     def rank(
@@ -193,13 +188,12 @@ class OutlierSearch:
 
     def _read(self, points: Points, groups: Sequence[Ints]) -> list[Floats]:
         """The features of one group of rows for each model, in as few reads as memory allows."""
-        rows, sizes, step = np.concatenate(groups), [*map(len, groups)], rows_at_once(points)
+        rows, sizes = np.concatenate(groups), [*map(len, groups)]
         codes = np.flatnonzero(self._model_of >= 0).repeat(sizes)
-        parts = [
-            self._features(points.take(rows[low : low + step]), codes[low : low + step])
-            for low in range(0, max(1, len(rows)), step)
-        ]
-        return np.split(np.concatenate(parts), np.cumsum(sizes)[:-1])
+        features = np.empty((len(rows), self._pivots or points.m))
+        for at in chunks(np.arange(len(rows)), points):
+            features[at] = self._features(points.take(rows[at]), codes[at])
+        return np.split(features, np.cumsum(sizes)[:-1])
 
 
 def _best(rows: Ints, scores: Floats) -> list[int]:
