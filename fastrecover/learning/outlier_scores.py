@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover.learning.embedding import SpanningTree
-from fastrecover_kernels.jit import Floats
+from fastrecover.points import TopK
+from fastrecover_kernels.jit import Floats, Ints
 
 _USUAL = 0.9  # The quantile of a class's own values against which a score is measured.
 _TAIL = 0.99  # With `_USUAL`, it shows how quickly a class thins out.
@@ -31,6 +32,13 @@ class Candidates(NamedTuple):
     sampled: int
 
 
+def highest(values: Floats, count: int) -> Ints:
+    """The positions of the `count` highest values above 0, the highest first."""
+    at = np.flatnonzero(values > 0)
+    best = TopK.of(at, values[at], count)
+    return best.rows[np.argsort(-best.scores, kind="stable")]
+
+
 def mahalanobis_distance(rows: Candidates) -> Floats:
     """How far past the sample's tail a row lies, in units of how quickly that tail thins.
 
@@ -38,7 +46,7 @@ def mahalanobis_distance(rows: Candidates) -> Floats:
     """
     sample = np.sort(rows.radii[: rows.sampled])
     usual, tail = sample[int(_USUAL * len(sample))], sample[int(_TAIL * len(sample))]
-    scores, far = np.zeros(len(rows.radii)), np.argsort(-rows.radii, kind="stable")[:_FARTHEST]
+    scores, far = np.zeros(len(rows.radii)), highest(rows.radii, _FARTHEST)
     Y = rows.whitened[far]
     Y /= np.linalg.norm(Y, axis=1, keepdims=True) + np.finfo(Y.dtype).tiny
     far = far[~np.tril(Y @ Y.T > _SAME_DIRECTION, -1).any(axis=1)]

@@ -26,7 +26,7 @@ from fastrecover.learning.embedding import (
     rows_at_once,
     spanning_tree,
 )
-from fastrecover.learning.outlier_scores import SCORES, Candidates, Score
+from fastrecover.learning.outlier_scores import SCORES, Candidates, Score, highest
 from fastrecover.metrics.pseudometrics import Metric
 from fastrecover.points import UNLABELLED, Codes, Points, TopK
 from fastrecover.points.groups import rows_by_code
@@ -43,7 +43,8 @@ _REMOTE_ROWS = 192  # A class's first shortlist: enough for heavy tails in sever
 _SPARSE_ROWS = 3072  # The second shortlists together. Each is at least as long as the first.
 _SLACK = 2  # About so many times a shortlist's length get past its limit,
 _LEAST_SHARE = 0.004  # or this share of the class, which is the least that a sample can show.
-_EMPTY_SHARE = 0.2  # Of rows, in empty cells of the finest grid. These cost more to screen.
+_HOLED_RANK = 4  # In up to so many dimensions, a sample is dense enough to show holes,
+_EMPTY_SHARE = 0.2  # given cells so fine that this share of rows is in empty ones. Those are slow.
 _FINENESS = 2.0 ** np.arange(-3, 6, 0.25)  # The grids tried, in cells to a standard deviation.
 _BUCKETS = 2**15  # Of a histogram. A few in a hundred empty cells collide with a full one.
 _MOST_RANKED = 256  # By each score. Further down, a random row is as good a check.
@@ -56,13 +57,13 @@ class _ClassModel:
         self, rows: Ints, embedding: Embedding, whitens: bool, size: float, sparse_rows: int
     ) -> None:
         self.rows, self.embedding, self._sparse_rows = rows, embedding, sparse_rows
-        Y = embedding.frame.coordinates
-        self._has_covariance = len(Y) >= _ROWS_A_DIMENSION * (embedding.frame.rank + 1)
+        Y, rank = embedding.frame.coordinates, embedding.frame.rank
+        self._has_covariance = len(Y) >= _ROWS_A_DIMENSION * (rank + 1)
         self._whitens = whitens and self._has_covariance
         remote, sparse = (_SLACK * length / size for length in (_REMOTE_ROWS, sparse_rows))
         self.norm_limit = _limit(np.einsum("ij,ij->i", Y, Y), remote)
         # The share of a sample that is alone in its cell estimates that of new rows in empty ones.
-        alone = max(_EMPTY_SHARE, min(sparse, 0.5)) * len(Y)
+        alone = min(0.5, max(sparse, _LEAST_SHARE, _EMPTY_SHARE * (rank <= _HOLED_RANK))) * len(Y)
         finest = bisect(_FINENESS, alone, 1, key=lambda f: np.count_nonzero(_histogram(Y, f, 1)[1]))
         self.fineness = _FINENESS[finest - 1]
         self.table, sparsities = _histogram(Y, self.fineness, GRIDS)
@@ -155,23 +156,22 @@ class OutlierSearch:
         scores: Sequence[Score] = SCORES,
     ) -> list[int]:
         """Rows with no answer, from the merged shortlists: the best by each score in turn."""
-        roots = [answered[at[-_MOST_ROOTS:]] for at in self._split(answer_codes)]
+        answers = [answered[at] for at in self._split(answer_codes)]
         extras = [
-            np.setdiff1d(np.concatenate([remote.rows, sparse.rows, own]), model.rows)
+            np.setdiff1d(np.concatenate([remote.rows, sparse.rows, own[-_MOST_ROOTS:]]), model.rows)
             for model, remote, sparse, own in zip(
-                self._models, lists[::2], lists[1::2], roots, strict=True
+                self._models, lists[::2], lists[1::2], answers, strict=True
             )
         ]
         rows, values = [], []
-        for model, extra, more in zip(
-            self._models, extras, self._read(points, extras), strict=True
-        ):
+        features = self._read(points, extras)
+        for model, extra, more, own in zip(self._models, extras, features, answers, strict=True):
             rows.append(np.append(model.rows, extra))
-            candidates = model.candidates(more, np.isin(rows[-1], answered))
-            values.append([score(candidates) for score in scores])
+            has_answer = np.isin(rows[-1], own)
+            candidates = model.candidates(more, has_answer)
+            values.append([np.where(has_answer, 0, score(candidates)) for score in scores])
         ranked = np.concatenate(rows)
-        fresh = ~np.isin(ranked, answered)
-        return in_turn([_best(ranked[fresh], each[fresh]) for each in np.hstack(values)])
+        return in_turn([ranked[highest(each, _MOST_RANKED)].tolist() for each in np.hstack(values)])
 
     def _split(self, codes: Ints) -> list[Ints]:
         """For each model, the positions of its code."""
@@ -194,12 +194,6 @@ class OutlierSearch:
         for at in chunks(np.arange(len(rows)), points):
             features[at] = self._features(points.take(rows[at]), codes[at])
         return np.split(features, np.cumsum(sizes)[:-1])
-
-
-def _best(rows: Ints, scores: Floats) -> list[int]:
-    at = np.flatnonzero(scores > 0)
-    best = TopK.of(at, scores[at], _MOST_RANKED)
-    return rows[best.rows[np.argsort(-best.scores, kind="stable")]].tolist()
 
 
 def in_turn(rankings: Sequence[Sequence[int]]) -> list[int]:
