@@ -4,6 +4,7 @@ Rows are read in pieces, and each piece is indexed and searched by the others. B
 about a sample of each group rule out the rows that are too far from any other group to matter.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -94,10 +95,11 @@ class Rows:
     def _thin(self, numbers: Ints | range) -> Ints | range:
         size, before = self.piece_size, 2 * len(numbers)
         while _FEW < len(numbers) <= before / 2:
-            # By the birthday bound, a sample shows the repeats if there are many.
-            drawn = np.random.default_rng(0).choice(len(numbers), min(size, _SAMPLE))
-            probe = np.array([numbers[at] for at in np.unique(drawn)])
-            if len(self._firsts(probe)) == len(probe):
+            # By the birthday bound, this sample has about 2 (r - 1) repeats if rows come r times.
+            count = min(size, 2 * math.isqrt(len(numbers)))
+            drawn = np.random.default_rng(0).choice(len(numbers), count, replace=False)
+            probe = [numbers[at] for at in drawn.tolist()]
+            if len(self._firsts(np.array(probe))) == count:
                 break
             before, starts = len(numbers), range(0, len(numbers), size)
             numbers = np.concatenate([self._firsts(numbers[at : at + size]) for at in starts])

@@ -9,17 +9,14 @@ from itertools import islice
 import numpy as np
 
 from fastrecover.metrics.closest_pair import Piece, RowPair, Rows
-from fastrecover.metrics.neighbours import Index
-from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric, TreeMetric
-from fastrecover.tolerances import EPSILON, ROOM
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover.metrics.pseudometrics import Metric, TreeMetric
+from fastrecover.tolerances import ROOM
+from fastrecover_kernels.jit import Floats
 from fastrecover_kernels.metric.ball_tree import GONE
 
 _FEW = 128  # Up to this many rows, trying all pairs is quickest.
 _SAMPLE = 1024  # Rows from which a centre is chosen. Any centre is safe.
 _FIRST_BAND, _BANDS = 32, 8  # The outermost queries set a bound, and each later band raises it.
-_LONGEST = 1e300  # Beyond this, an antipode may overflow.
-_ANTIPODE_COLUMNS = 12  # Beyond this, looking near a point is no quicker than looking far from it.
 
 
 def farthest_pair(rows: Rows) -> RowPair:
@@ -88,8 +85,7 @@ class _FarthestPair:
         if len(probes.X) * len(held.X) <= _FEW**2:
             self.try_all(probes, held)
             return
-        antipodes = self._uses_antipodes(held)
-        index = self.metric.index(held.X.astype(np.float64) if antipodes else held.X)
+        index = self.metric.index(held.X)
         live, order = np.ones(len(held.X), np.bool_), np.argsort(-radii, kind="stable")
         for band in [order[:_FIRST_BAND], *np.array_split(order[_FIRST_BAND:], _BANDS)]:
             if not len(band):
@@ -99,36 +95,9 @@ class _FarthestPair:
             live &= ~central
             if not live.any():
                 break
-            tried = band
-            if antipodes and self.best.length > 0 and band[0] != order[0]:
-                furthest = float(partners[live].max())
-                tried = band[self._near_antipode(index, probes.X[band], radii[band], furthest)]
-            if len(tried):
-                found, lengths = index.farthest(probes.X[tried], self.best.length)
-                at = lengths.argmax()
-                self._offer(lengths[at], probes.numbers[tried[at]], held.numbers[found[at]])
+            found, lengths = index.farthest(probes.X[band], self.best.length)
+            at = lengths.argmax()
+            self._offer(lengths[at], probes.numbers[band[at]], held.numbers[found[at]])
             if same:
                 index.tag(band, GONE)
                 live[band] = False
-
-    def _uses_antipodes(self, held: Piece) -> bool:
-        if not (isinstance(self.metric, TreeMetric) and self.metric.kind == EUCLIDEAN.kind):
-            return False
-        return (
-            held.X.shape[1] <= _ANTIPODE_COLUMNS
-            and len(held.X) > 2 * _SAMPLE
-            and self.best.length < _LONGEST
-        )
-
-    def _near_antipode(self, index: Index, Q: Floats, radii: Floats, partner: float) -> Ints:
-        """The queries that may be in a wider pair, as some row is near their antipode.
-
-        About the centre, |q - x|^2 = 2|q|^2 + 2|x|^2 - |q + x|^2. On a sphere this prunes where
-        a ball's bound on the farthest row cannot.
-        """
-        assert self.centre is not None
-        centre, width = self.centre.astype(np.float64), self.best.length
-        squares = 2 * (radii / width) ** 2 + 2 * (partner / width) ** 2 - 1
-        rounding = 4 * EPSILON * float(np.abs(centre).sum())
-        below = width * np.sqrt(np.maximum(squares, 0.0)) + rounding
-        return np.flatnonzero(index.nearest(centre + (centre - Q), below).positions >= 0)

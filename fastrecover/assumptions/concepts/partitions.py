@@ -23,7 +23,7 @@ def in_some_partition(concepts: Bools, k: int) -> Bools:
     import highspy
     from scipy.sparse import csc_array
 
-    table, twin = _distinct(concepts)
+    table, place = _distinct(concepts)
     count = len(table)
     # Each row is covered once: the first is, and each as often as the one before. For intervals
     # and other ordered classes these differences are far sparser than the rows themselves.
@@ -46,14 +46,14 @@ def in_some_partition(concepts: Bools, k: int) -> Bools:
     iterations = 0
     for _ in range(max(1, _ENTRIES // matrix.nnz)):
         if (status := solver.run()) == "kInfeasible":
-            return (filled & ~unseen)[twin]
+            return (filled & ~unseen)[place]
         iterations += solver.highs.getInfo().simplex_iteration_count
         if status != "kOptimal" or iterations > _ITERATIONS:
             break
         for concept in np.flatnonzero(np.round(solver.highs.getSolution().col_value)).tolist():
             unseen[concept] = False
             check(solver.highs.changeCoeff(0, concept, 0))
-    return filled[twin]
+    return filled[place]
 
 
 def _distinct(concepts: Bools) -> tuple[Bools, Ints]:
@@ -68,5 +68,5 @@ def _distinct(concepts: Bools) -> tuple[Bools, Ints]:
         if len(columns) > MAX_SIDE:
             raise ValueError(f"concepts tells more than {MAX_SIDE:,} rows apart, {advice}")
     table = concepts[:, list(columns.values())]
-    firsts, twin = np.unique(np.packbits(table, axis=1), True, True, axis=0)[1:]
-    return table[firsts], twin.ravel()
+    firsts, place = np.unique(np.packbits(table, axis=1), True, True, axis=0)[1:]
+    return table[firsts], place.ravel()

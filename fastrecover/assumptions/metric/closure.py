@@ -204,7 +204,8 @@ class MetricClosure(Closure):
             slot = self._defer(gaps, slot)
             position, code = int(targets.positions[slot]), int(targets.nearest[slot])
             if code != UNLABELLED and code not in busy and self.clusters[code].needs_seed:
-                position = self.clusters[code].best_seed(self.pool.X, targets.cell(code, gaps))
+                # A random row of its cell most likely lies where the cluster is dense.
+                position = int(self.rng.choice(targets.cell(code, gaps)))
                 slot = targets.slots[position]
             if self.pool.asked[position]:  # "Don't know" is the one answer that is never added.
                 gaps[slot] = targets.gaps[slot] = -1.0

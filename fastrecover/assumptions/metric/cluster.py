@@ -22,8 +22,6 @@ _SWEEPS = 4  # More seldom find a wider pair.
 _BEAM, _BEAM_GROWTH = 4, 1.25  # So many starts are followed at once, after growth by this factor.
 _STALLED = 4  # A cluster with no more members than this for each answer has not flooded.
 SEED_ANSWERS = 3  # Two answers give a diameter, and a third reaches the dense part if they do not.
-_SEED_PROBES = 128  # Rows on which a candidate seed's reach is counted.
-_WIDEST_SEEDS, _SEED_STRIDE = 16, 4  # Candidates: those that widen most, and one in so many probes.
 
 _HELD_VALUES, _HELD_ROWS = 2**19, 2**13  # About the most that a sweep holds back.
 _LEAST_REACH = 0.5  # It keeps this share of the reach, however little that holds back.
@@ -77,21 +75,6 @@ class Cluster:
     def needs_seed(self) -> bool:
         """Whether it has a diameter, but from outlying answers that reach no other row."""
         return self.may_start and self.reach > 0
-
-    def best_seed(self, X: Floats, candidates: Ints) -> int:
-        """The candidate that would bring the most others within reach, were it a member."""
-        members = X.take(self.members, axis=0)
-        candidates = candidates[:: 1 + len(candidates) // _SWEEP_ROWS]
-        outward = self.metric.from_rows(X, candidates, members)
-        widths, gaps = np.maximum(outward.max(axis=1), self.width), outward.min(axis=1)
-        probes = np.arange(0, len(candidates), 1 + len(candidates) // _SEED_PROBES)
-        tried = np.union1d(
-            np.argsort(-widths, kind="stable")[:_WIDEST_SEEDS], probes[::_SEED_STRIDE]
-        )
-        lengths = self.metric.from_rows(X, candidates[tried], X[candidates[probes]])
-        lengths[tried[:, None] == probes] = np.inf
-        reached = np.minimum(lengths, gaps[probes]) / widths[tried, None] <= self.gamma
-        return int(candidates[tried[np.lexsort([widths[tried], reached.sum(axis=1)])[-1]]])
 
     def sample(self, size: int) -> Ints:
         return self.members[:: 1 + len(self.members) // size]
