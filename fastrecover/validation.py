@@ -32,12 +32,6 @@ def as_table(value: Any, name: str) -> NDArray[Any]:
         )
     if np.ma.is_masked(value):
         value = value.astype(np.float64).filled(np.nan)  # It is refused when it is read.
-    if not isinstance(value, np.ndarray | list | tuple):
-        from fastrecover import points  # It is built on this module.
-
-        if frame := points.as_frame(value, name):
-            value = points.as_points(frame, name)
-        value = value.table if isinstance(value, points.ArrayPoints) else value
     try:
         table = np.asarray(value)
     except ValueError as error:
@@ -137,15 +131,6 @@ def check_finite(floats: Floats, name: str, first_row: int = 0) -> None:
         raise ValueError(
             f"{name} must be finite, but has {value} in row {first_row + row}, column {column}"
         )
-
-
-def as_matrix(value: Any, name: str) -> Floats:
-    """A finite table of at least one row, whole in memory, as `as_floats` gives it."""
-    floats = as_floats(as_table(value, name), name)
-    if not len(floats):
-        raise ValueError(f"{name} has no rows")
-    check_finite(floats, name)
-    return floats
 
 
 def as_number(value: Any, name: str, low: float = 0.0, high: float = math.inf) -> float:

@@ -15,9 +15,9 @@ from fastrecover import parallel
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.sampling import hit_and_run
-from fastrecover.points import Points, as_points
+from fastrecover.points import Points, as_matrix, as_points
 from fastrecover.tolerances import LENIENT, LEVEL_GAP
-from fastrecover.validation import as_matrix, as_n_jobs, as_number, frozen
+from fastrecover.validation import as_n_jobs, as_number, frozen
 from fastrecover_kernels.convex.facets import INSIDE, MOST_COLUMNS, NEAR, sides
 from fastrecover_kernels.jit import Bools, Floats
 

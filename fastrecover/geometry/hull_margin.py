@@ -14,7 +14,7 @@ from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
 from fastrecover.geometry.scaling import unit_scale
-from fastrecover.points import ArrayPoints
+from fastrecover.points import ArrayPoints, complete_points
 from fastrecover.points.groups import rows_by_code
 from fastrecover.points.labels import encode_labels
 from fastrecover.tolerances import LEVEL_GAP, MEASURING
@@ -45,11 +45,12 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
     >>> round(margin.gamma, 9), margin.cluster, margin.witness
     (0.25, 'b', (1, 2, 3))
     """
-    points = ArrayPoints(X)
+    given = complete_points(X)
+    points = given if isinstance(given, ArrayPoints) else ArrayPoints(X)
     check_width(points.m, "X")
     if not points.n:
         raise ValueError("X has no rows")
-    codes, classes = encode_labels(labels, points.n)
+    codes, classes = encode_labels(labels, points)
     with parallel.limit(as_n_jobs(n_jobs)):
         points.validate()
         members = rows_by_code(codes, len(classes))

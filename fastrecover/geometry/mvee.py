@@ -11,9 +11,9 @@ import numpy as np
 
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.level import in_groups
-from fastrecover.points import as_points
+from fastrecover.points import as_matrix, as_points
 from fastrecover.tolerances import EPSILON, ROOM
-from fastrecover.validation import as_matrix, as_number
+from fastrecover.validation import as_number
 from fastrecover_kernels.convex.mvee import reweigh
 from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.simd import WIDTH

@@ -11,7 +11,7 @@ from fastrecover.geometry.margin import Margin
 from fastrecover.metrics.closest_pair import Rows, closest_pairs
 from fastrecover.metrics.farthest_pair import farthest_pair
 from fastrecover.metrics.forms import Metrics
-from fastrecover.points import Points
+from fastrecover.points import Points, complete_points
 from fastrecover.points.groups import rows_by_code
 from fastrecover.points.labels import encode_labels
 from fastrecover_kernels.jit import Ints
@@ -43,10 +43,10 @@ def metric_margin(X: Any, labels: Any, metric: Any = "euclidean") -> Margin:
     >>> margin.gamma, margin.per_cluster, margin.witness
     (1.5, {'a': 1.5, 'b': 3.0}, (2, 1, 0, 1))
     """
-    metrics, points = Metrics(metric).bind(X)
+    metrics, points = Metrics(metric).bind(complete_points(X))
     if not points.n:
         raise ValueError("X has no rows")
-    return measure_margin(metrics, points, *encode_labels(labels, points.n))
+    return measure_margin(metrics, points, *encode_labels(labels, points))
 
 
 def measure_margin(

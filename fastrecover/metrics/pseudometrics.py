@@ -19,9 +19,9 @@ from fastrecover import parallel
 from fastrecover.geometry.scaling import unit_scale
 from fastrecover.metrics.neighbours import Index, ScanIndex, chunks
 from fastrecover.metrics.tree_index import TreeIndex
-from fastrecover.points import Points, TopK
+from fastrecover.points import Points, TopK, as_matrix
 from fastrecover.tolerances import CHORD_ERROR, EPSILON, MATRIX_ERROR
-from fastrecover.validation import as_matrix, frozen
+from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
 

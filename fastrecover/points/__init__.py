@@ -6,7 +6,8 @@ from fastrecover.points.array import ArrayPoints, StoredPoints
 from fastrecover.points.encoding import Cells, FramePoints
 from fastrecover.points.frames import as_frame
 from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor
-from fastrecover.validation import is_a
+from fastrecover.validation import as_floats, as_table, check_finite, is_a
+from fastrecover_kernels.jit import Floats
 
 __all__ = ["UNLABELLED", "ArrayPoints", "Codes", "Points", "TopK", "Visitor", "as_points"]
 
@@ -40,3 +41,14 @@ def complete_points(value: Any, name: str = "X") -> Points:
     for row in points.incomplete[:1]:
         raise ValueError(f"{name} has a missing cell in row {row}: leave such rows out")
     return points
+
+
+def as_matrix(value: Any, name: str) -> Floats:
+    """A finite table of at least one row, whole in memory, as `as_floats` gives it."""
+    frame = as_frame(value, name)
+    table = as_table(value, name) if frame is None else FramePoints(frame, name, "exact").table
+    floats = as_floats(table, name)
+    if not len(floats):
+        raise ValueError(f"{name} has no rows")
+    check_finite(floats, name)
+    return floats

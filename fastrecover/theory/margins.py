@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fastrecover.points import as_matrix
 from fastrecover.points.labels import encode_labels
-from fastrecover.validation import as_matrix, as_number
+from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats
 
 _DISTANCES = 2**20  # Held at once.

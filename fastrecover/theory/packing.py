@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastrecover.validation import as_count, as_matrix, as_number, as_rng
+from fastrecover.points import as_matrix
+from fastrecover.validation import as_count, as_number, as_rng
 from fastrecover_kernels.jit import Floats, Ints
 
 _ROWS = 2000  # All their distances are held at once, in 32 MB.

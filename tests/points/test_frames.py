@@ -197,3 +197,13 @@ def test_zarr_and_hdf5_stay_on_disk(tmp_path):
             assert points.table is store
             assert (values(points) == X).all()
             assert points.take(ROWS[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("margin", [fr.hull_margin, fr.metric_margin])
+def test_a_margin_is_measured_on_what_a_run_would_read(margin):
+    y = pd.Series(X[:, 0] > 0.5, [f"r{row}" for row in range(N)])
+    table = pd.DataFrame(X, y.index).assign(id=np.arange(N))
+    with pytest.warns(UserWarning, match="row counter"):
+        assert margin(table, y.sort_index()).gamma == pytest.approx(margin(X, y).gamma)
+    with pytest.raises(ValueError, match="no label in row 0"):
+        margin(X, np.ma.masked_array(y, np.arange(N) == 0))
