@@ -34,7 +34,9 @@ _STREAK = 16  # So many best rows in turn that needed no question bring the next
 # than one bit, and for being far out, where unseen clusters are. Each saves up to a tenth.
 _JUNCTION, _OUTLYING = 0.3, 0.5
 _RANKED = 4  # Clusters ranked for a same-cluster oracle: more seldom meet at one row.
-_LEAST_GAIN = 0.01  # With k left out, the search ends below this, in standard deviations of X.
+# With k left out, the search ends below this gain in mean width, in standard deviations of X. That
+# takes 50 to 100 questions, a fraction of the audit that follows.
+_LEAST_GAIN = 0.007
 _FIRST_SEARCH = 32  # Search questions planned at once. Later plans add half of those so far.
 _OUTLIERS = 2**15  # With k left out, the first sweep keeps back so many rows for the search.
 _LONG_SEARCH = 100  # For each dimension: after so many questions in vain, k may well be too large.
@@ -197,8 +199,8 @@ class SeparableClosure(Closure):
         """Shortlist the best of the shortlist and the next open rows. Returns their `contest`."""
         start = self._cursor if self._cursor < len(self._open) else 0
         self._cursor = start + size
-        rows = np.append(self._shortlist, self._open[start : start + size])
-        rows = np.unique(rows[askable[rows]])
+        rows = np.sort(np.append(self._shortlist, self._open[start : start + size]))
+        rows = rows[askable[rows] & (np.diff(rows, prepend=-1) > 0)]
         borders, leads, seconds = self.spaces.contest(self._Y, rows, self._possible)
         rank = np.abs(leads) + _JUNCTION * np.abs(seconds) + _OUTLYING * np.log(self._Y[rows, 0])
         order = rank.argsort()[: min(keep, np.count_nonzero(borders >= 0))]

@@ -15,22 +15,9 @@ import numpy as np
 from fastrecover.assumptions.separable.version_spaces import VersionSpaces, groups
 from fastrecover_kernels.jit import Floats, Ints
 
-_DIRECTIONS = 512  # The least gain that is pursued is then a mean of about ten directions.
+_DIRECTIONS = 512  # So many that no one direction gives a row the least gain worth a question.
 _CANDIDATES = 2048  # The rows furthest from their cluster's mean, shared out by cluster size,
 _LEAST_CANDIDATES = 64  # with at least so many for each.
-_LIKE_KNOWN = 0.5  # The share of directions that are mixed from the normals of the known borders.
-
-
-def _directions(spaces: VersionSpaces, rng: np.random.Generator) -> Floats:
-    """Unit rows. An oracle's borders tend to depend on the same few combinations of features."""
-    rank = spaces.frame.rank
-    directions = rng.standard_normal((rank, _DIRECTIONS))
-    normals = spaces.posteriors.means[:, 1 : rank + 1]
-    if normals.any():
-        like = int(_LIKE_KNOWN * _DIRECTIONS)
-        values, axes = np.linalg.eigh(normals.T @ normals)
-        directions[:, :like] = axes * np.sqrt(np.abs(values)) @ directions[:, :like]
-    return (directions / np.linalg.norm(directions, axis=0)).T
 
 
 def _coordinates(Y: Floats, rank: int) -> Floats:
@@ -48,7 +35,9 @@ def widest(
 ) -> list[int]:
     """Up to `count` of these rows of Y, best first, that each add more than `least` to the mean
     width of the answers of their cluster in `codes`."""
-    rank, directions = spaces.frame.rank, _directions(spaces, rng)
+    rank = spaces.frame.rank
+    directions = rng.standard_normal((_DIRECTIONS, rank))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     heap, reach, heights = [], {}, {}
     for code, places in groups(codes):
         own, most = rows[places], max(_LEAST_CANDIDATES, _CANDIDATES * len(places) // len(rows))

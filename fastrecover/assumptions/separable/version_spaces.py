@@ -31,6 +31,7 @@ this has separators on both sides of it, and no LP need try to rule it out."""
 # only the best costs a tenth more questions, and trying more saves under 1%.
 _WITNESSES, _NEAR_BEST = 3, 0.8
 _CONES_A_HULL = 2  # A hull's LP costs about as much as this many cones, and one more a dimension.
+_LAG = 1 / 256  # A cone may lack twice this share of its answers, so a large one is built seldom.
 _BLOCK_BITS = 2**22  # Rows times clusters that a cover takes at once, which bounds its memory.
 
 
@@ -54,7 +55,8 @@ class VersionSpaces:
         self.posteriors = Posteriors(np.empty((0, size)), np.empty((0, d, size)))
         self._sites: Floats = np.zeros((0, 0, 3))
         self._hulls: dict[int, ExpandedHull] = {}
-        self._cones: dict[tuple[int, int], Cone] = {}
+        self._cones: dict[tuple[int, int], tuple[int, Cone]] = {}  # With its number of answers.
+        self._lag = _LAG
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_hulls": {}, "_cones": {}}
@@ -63,6 +65,7 @@ class VersionSpaces:
         """A copy that later answers do not change, and that takes none."""
         twin = copy(self)
         twin.posteriors, twin._sites = Posteriors(*map(np.copy, self.posteriors)), np.empty(0)
+        twin._lag = 0.0
         return twin
 
     def add(self, X: Floats, Y: Floats, codes: Ints) -> int | None:
@@ -80,9 +83,6 @@ class VersionSpaces:
             self._sites[:first, : sites.shape[1]] = sites
         for code in set(codes.tolist()):
             self._hulls.pop(code, None)
-            for other in range(k):
-                self._cones.pop((code, other), None)
-                self._cones.pop((other, code), None)
         failed = propagate(self.Y, self.codes, first, self._sites, self.posteriors)
         for b, a in zip(*failed.nonzero(), strict=True):
             members, signs = self.pair(b, a)
@@ -116,13 +116,15 @@ class VersionSpaces:
         return out[1].astype(np.int32), out[2], out[3]
 
     def _cone(self, witness: int, rival: int) -> Cone:
-        if (witness, rival) not in self._cones:
-            members, signs = self.pair(witness, rival)
+        members, signs = self.pair(witness, rival)
+        count = len(members) - len(members) % 2 ** int(self._lag * len(members)).bit_length()
+        if self._cones.get((witness, rival), (0,))[0] != count:
             b, a = max(witness, rival), min(witness, rival)
             mean = self.posteriors.means[b * (b - 1) // 2 + a, : self.frame.rank + 1]
-            X, Y, normal = self.X[members], self.Y[members], mean if witness == b else -mean
-            self._cones[witness, rival] = Cone(X, Y, signs, normal, self.error)
-        return self._cones[witness, rival]
+            X, Y = self.X[members[:count]], self.Y[members[:count]]
+            cone = Cone(X, Y, signs[:count], mean if witness == b else -mean, self.error)
+            self._cones[witness, rival] = count, cone
+        return self._cones[witness, rival][1]
 
     def hull(self, code: int) -> ExpandedHull:
         if code not in self._hulls:
