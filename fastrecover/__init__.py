@@ -17,17 +17,17 @@ from fastrecover.geometry.hull_trick import hull_trick
 from fastrecover.geometry.margin import Margin
 from fastrecover.geometry.mvee import Ellipsoid, mvee
 from fastrecover.geometry.sampling import Walk, hit_and_run
+from fastrecover.learning.prior import Prior
 from fastrecover.metrics.distances import diameter, set_distance
 from fastrecover.metrics.margin import metric_margin
 from fastrecover.metrics.pseudometrics import Mahalanobis, Projection
-from fastrecover.results.result import Explanation, Result
+from fastrecover.results.result import Explanation, Result, Violation
 from fastrecover.run.pairs import PairRecovery, SameClusterOracle
 from fastrecover.run.paper import cheatrec, concept_rec, mrec
 from fastrecover.run.recover import recover
 from fastrecover.run.recovery import Recovery
-from fastrecover.run.runner import Violation
 from fastrecover.storage.journal import JournalError
-from fastrecover.strategies.strategy import Source
+from fastrecover.strategies.strategy import Forecast, Source
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "Ellipsoid",
     "Explanation",
     "FiniteClass",
+    "Forecast",
     "Hull",
     "HullMargin",
     "JournalError",
@@ -46,6 +47,7 @@ __all__ = [
     "Margin",
     "MetricMargin",
     "PairRecovery",
+    "Prior",
     "Projection",
     "Recovery",
     "Result",
@@ -79,6 +81,6 @@ else:
     def __getattr__(name: str) -> Any:
         if name != "ClusterRecovery":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from fastrecover.estimator import ClusterRecovery  # It needs scikit-learn.
+        from fastrecover.estimator import ClusterRecovery  # scikit-learn is slow to load.
 
         return ClusterRecovery

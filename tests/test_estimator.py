@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -62,15 +62,32 @@ def test_a_point_with_no_cosine_distance_is_refused():
         model.predict([[2, 1], [0, 0]])
 
 
-def test_guessed_labels_prove_nothing_about_new_points():
-    model = fr.ClusterRecovery(max_error=0.1, random_state=0).fit(X, y)
-    assert set(model.predict(X + 1e-3)) == {None}
+def test_with_nothing_assumed_the_learner_labels_new_points():
+    names = np.array(["oak", "ash", "elm"])[y]
+    model = fr.ClusterRecovery(max_error=0.1, random_state=0).fit(X[::2], names[::2])
+    assert model.predict(X[1::2]).tolist() == names[1::2].tolist()
+    shares = model.predict_proba(X[1::2])
+    assert model.classes_[shares.argmax(axis=1)].tolist() == names[1::2].tolist()
+    np.testing.assert_allclose(shares.sum(axis=1), 1)
 
 
-def test_a_refuted_assumption_proves_nothing_about_new_points():
+def test_after_a_refutation_the_learner_labels_new_points():
     with pytest.warns(UserWarning, match="does not hold"):
         model = fr.ClusterRecovery(fr.HullMargin(50), max_error=0.1, random_state=0).fit(X, y)
-    assert set(model.predict(X + 1e-3)) == {None}
+    assert model.score(X + 1e-3, y) == 1
+
+
+def test_a_proved_point_has_probability_one():
+    model = fr.ClusterRecovery(fr.HullMargin(1)).fit([[0], [1], [2], [5], [6], [7]], [*"bbbaaa"])
+    near, far = model.predict_proba([[1.5], [40]])
+    assert (model.classes_.tolist(), near.tolist()) == (["a", "b"], [0, 1])
+    assert 0 < far[1] < 1
+
+
+@pytest.mark.parametrize("labels", [y, None])
+def test_an_oracle_is_refused_under_cross_validation(labels):
+    with pytest.raises(ValueError, match="cross-validation"):
+        cross_val_predict(fr.ClusterRecovery(HULL, y.take), X, labels, cv=2)
 
 
 def test_mistakes_are_named():

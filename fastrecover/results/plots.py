@@ -1,16 +1,13 @@
 """A picture of a result: the clusters, and how the questions paid off."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastrecover.strategies.strategy import Source
 from fastrecover.validation import as_count
 from fastrecover_kernels.jit import Floats, Ints
-
-if TYPE_CHECKING:
-    from fastrecover.results.result import Result
 
 _GREY, _INK = "#a0a0a0", "#202020"
 _NAMED = 10  # The most clusters in the legend.
@@ -24,7 +21,7 @@ _MARKS: dict[Source, dict[str, Any]] = {
 
 
 def plot(
-    result: "Result",
+    result: Any,
     columns: Sequence[int] | None = None,
     max_points: int = 20_000,
     axes: Sequence[Any] | None = None,
@@ -115,7 +112,7 @@ def _draw_clusters(axes: Any, plane: Floats, codes: Ints, sources: Ints, classes
         text.set_parse_math(False)
 
 
-def _draw_progress(axes: Any, result: "Result") -> None:
+def _draw_progress(axes: Any, result: Any) -> None:
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     n = result.points.n

@@ -1,37 +1,113 @@
-"""What a run's closures prove about points that were not in X."""
+"""Labels for points that were not in X: by a run's closures, or else by its learner."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from fastrecover.assumptions.closure import Assumption
-from fastrecover.points import UNLABELLED, Codes, as_points
-from fastrecover.strategies.proof import Proof
-from fastrecover.strategies.strategy import Outcome
+from fastrecover.learning.learner import Classifier
+from fastrecover.learning.model import pieces
+from fastrecover.learning.threads import map_on_threads
+from fastrecover.points import UNLABELLED, Codes, Points, as_points
+from fastrecover.strategies.answers import Answers, code_table
+from fastrecover.strategies.closure import ClosureStrategy
+from fastrecover.strategies.guess_and_audit import fitted_learner
+from fastrecover.strategies.strategy import Outcome, RunContext
 from fastrecover_kernels.jit import Floats, Ints
 
 
 class Predictor:
-    """A point's code is right if the assumption still holds once that point is added to X."""
+    """Call it on points for their codes.
+
+    Under an assumption that stands, a code is right if the assumption still holds once that point
+    is added to X, and is -1 where that settles nothing. Otherwise it is the learner's guess.
+    """
 
     def __init__(
-        self, outcome: Outcome, assume: Assumption | None, classes: Sequence[Hashable]
+        self,
+        outcome: Outcome,
+        context: RunContext,
+        assume: Assumption | None,
+        classes: Sequence[Hashable],
     ) -> None:
-        self._assume, self._m, self._block = assume, None, _nothing
-        proof = outcome.prove
-        if assume and assume.stated and isinstance(proof, Proof):
-            self._m = proof.closure.pool.X.shape[1]
-            self._block = assume.predictor(proof.closure, classes)
+        self._outcome, self._context, self._assume = outcome, context, assume
+        self._classes = classes
 
     def __call__(self, X: Any) -> Codes:
-        points = as_points(X)
+        points = self._read(X, self._outcome.prove is None)
+        if self._outcome.prove is None:
+            return points.map(partial(_likeliest, self._shares), np.dtype(np.int32))
+        codes = points.map(self._by_closure, np.dtype(np.int32))
+        return points.put(codes, points.incomplete, np.full(len(points.incomplete), UNLABELLED))
+
+    def probabilities(self, X: Any) -> Floats:
+        """One row a point and one column a class. A proved label has probability 1."""
+        points = self._read(X, True)
+        shares = self._shares(points.take(np.arange(points.n)))
+        if self._outcome.prove is not None:
+            codes = np.asarray(self(X))
+            shares[codes != UNLABELLED] = np.eye(len(self._classes))[codes[codes != UNLABELLED]]
+        return shares
+
+    @cached_property
+    def classifier(self) -> Classifier:
+        """The run's last model, or else one fitted to its answers now."""
+        if not (self._context.answers.classes or self._context.blind):
+            raise ValueError("there is no answer to guess from")
+        model = self._outcome.classifier or fitted_learner(self._context, self._assume).classifier
+        assert model is not None
+        return model
+
+    def _read(self, X: Any, encoded: bool) -> Points:
+        if self._context.blind:
+            raise ValueError("a run with no X says nothing of new points")
+        points = as_points(self._context.points, cells="encode" if encoded else None).like(X)
         if self._assume:
-            self._assume.check_new_points(points)
-        if self._m not in (None, points.m):
-            raise ValueError(f"X has {points.m} columns, but the run had {self._m}")
-        return points.map(self._block, np.dtype(np.int32))
+            self._assume.check_new_points(self._context.points.like(X))
+        return points
+
+    @cached_property
+    def _shares(self) -> Callable[[Floats], Floats]:
+        model = self.classifier
+        return partial(_shares, model, code_table(model.classes, self._classes), len(self._classes))
+
+    @cached_property
+    def _by_closure(self) -> Callable[[Floats], Ints]:
+        context, closure, assume = self._context, self._outcome.closure, self._assume
+        assert assume is not None
+        classes = context.answers.classes
+        if closure is None:  # The strategy kept none, so one is grown from the answers.
+            answers, incomplete = Answers(), set(context.points.incomplete.tolist())
+            for row, code in context.answers.code_of.items():
+                answers.add(row, None if row in incomplete else context.answers.label(code))
+            strategy = ClosureStrategy(replace(context, answers=answers), assume)
+            strategy.propose(1, ())
+            closure, classes = strategy.closure, answers.classes
+        table = code_table(classes, self._classes)
+        return partial(_recoded, assume.predictor(closure, classes), table)
 
 
-def _nothing(block: Floats) -> Ints:
-    return np.full(len(block), UNLABELLED, np.int32)
+def _recoded(predict: Callable[[Floats], Ints], table: Ints, block: Floats) -> Ints:
+    return table[predict(block)]
+
+
+def _shares(model: Classifier, table: Ints, k: int, block: Floats) -> Floats:
+    """The model's probabilities, over those of its classes that the result has."""
+    columns = np.flatnonzero((table != UNLABELLED) & (table < k))
+
+    def one(part: slice) -> Floats:
+        assert model.scorer is not None
+        scores = model.scorer(model.scaler(np.full(len(block[part]), -1), block[part]))
+        shares = np.zeros((len(scores), k))
+        shares[:, table[columns]] = softmax(scores[:, columns].astype(np.float64), axis=1)
+        return shares
+
+    return np.concatenate(map_on_threads(one, pieces(len(block), k)))
+
+
+def _likeliest(shares: Callable[[Floats], Floats], block: Floats) -> Ints:
+    return np.concatenate([shares(block[part]).argmax(axis=1) for part in pieces(len(block), 1)])

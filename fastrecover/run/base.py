@@ -1,8 +1,8 @@
 """Ask and tell, whatever the kind of question: what is pending, the budget, and the journal."""
 
-import os
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self
 
@@ -11,16 +11,21 @@ import numpy as np
 from fastrecover import parallel
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.concepts.rule import as_assumption
+from fastrecover.errors import AssumptionError
 from fastrecover.points import ArrayPoints, Points, as_points
+from fastrecover.points.labels import as_list, read_known, read_replies
 from fastrecover.results.result import Result
+from fastrecover.run.audit_log import AuditLog, KeptAnswers, adopt, restore
+from fastrecover.run.forecast import CostWatch, forecast
+from fastrecover.run.options import Options
 from fastrecover.run.query_log import QueryLog, Question
-from fastrecover.run.runner import AssumptionError, Plan, StrategyRunner
+from fastrecover.run.runner import StrategyRunner, Trusting
 from fastrecover.storage.fingerprint import fingerprint
 from fastrecover.storage.journal import Entry, Event, Journal, Transaction
-from fastrecover.strategies.answers import Answers
+from fastrecover.strategies.audit import Audit
 from fastrecover.strategies.closure import ClosureStrategy
-from fastrecover.strategies.strategy import RunContext
-from fastrecover.validation import as_count, as_n_jobs, as_number, as_rng
+from fastrecover.strategies.strategy import Forecast, RunContext
+from fastrecover.validation import as_count, as_rng, frozen
 from fastrecover_kernels.jit import Ints
 
 _VALIDATE_FIRST = 2**27  # Values. Larger data is validated by the first sweep instead.
@@ -32,56 +37,33 @@ class Run(ABC, Generic[Question]):
     _about: ClassVar[str]  # What the journal calls these questions.
 
     def __init__(
-        self,
-        X: Any,
-        assume: Any = None,
-        *,
-        checks: int | None = None,
-        max_error: float = 0.01,
-        confidence: float = 0.95,
-        budget: int | None = None,
-        batch_size: int = 1,
-        journal: str | os.PathLike[str] | None = None,
-        seed: Any = None,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-        known: Mapping[Any, Any] | None = None,
-        classifier: Any = None,
-        plan: Plan = ClosureStrategy,
+        self, X: Any, assume: Any = None, *, trusting: Trusting = ClosureStrategy, **given: Any
     ) -> None:
-        self.budget, self.progress = budget, progress
-        self.batch_size = as_count(batch_size, "batch_size", 1)
-        self.n_jobs = as_n_jobs(n_jobs)
-        if classifier is not None and not {"fit", "predict"} <= set(dir(classifier)):
-            raise TypeError(f"classifier must have fit and predict methods, unlike {classifier!r}")
-        if as_number(confidence, "confidence", 0, 1) in (0, 1):
-            raise ValueError(f"confidence must lie strictly between 0 and 1, not {confidence}")
-        if not (known is None or hasattr(known, "items")):
-            raise TypeError(f"known must map questions to answers, unlike a {type(known).__name__}")
+        options = Options.of(given)
+        self.budget, self.progress = options.budget, options.progress
+        self.batch_size, self.n_jobs = options.batch_size, options.n_jobs
         with parallel.limit(self.n_jobs):
-            assume, points = _bind(X, assume)
-        context = RunContext(
-            points,
-            Answers(),
-            int(as_rng(seed).integers(2**63)),
-            None if checks is None else as_count(checks, "checks"),
-            as_number(max_error, "max_error", 0, 1),
-            float(confidence),
-            classifier,
-        )
-        self._runner = StrategyRunner(context, assume, plan)
+            data, assume, context = _read(X, assume, options)
+        if self._about == "pairs" and (options.prior or (assume and assume.names_labels)):
+            raise ValueError(
+                f"{'a prior' if options.prior else 'a metric for each label'} needs an oracle that "
+                "names labels: a same-cluster oracle only numbers the clusters as it meets them"
+            )
+        self._data, self._runner = data, StrategyRunner(context, assume, trusting)
         self._log: QueryLog[Question] = QueryLog()
         self._journal: Journal | None = None
+        self._audit_log, self._cost_watch = AuditLog(Audit()), CostWatch()
         self._history: dict[int, int] = {}
         self._begin()
-        given = {}
-        for key, answer in () if known is None else known.items():
-            question = self._question(key)
-            given[question] = self._answer(answer, question)
+        known = {} if options.known is None else read_known(options.known, data)
+        known = {self._question(key): answer for key, answer in known.items()}
+        known = {question: self._answer(answer, question) for question, answer in known.items()}
         try:
-            if journal is not None:
-                self._resume(journal, X, any_seed=seed is None)
-            self._record(self._log.news(given, Event.KNOWN))
+            if options.journal is not None:
+                self._resume(options.journal, any_seed=options.seed is None)
+            if not self._log.told:
+                self._runner.context.audit = adopt(options.known, context.points)
+            self._record(self._log.news(known, Event.KNOWN))
         except BaseException:
             self.close()
             raise
@@ -129,8 +111,10 @@ class Run(ABC, Generic[Question]):
 
     @property
     def answers(self) -> dict[Question, Any]:
-        """Every answer so far, by question. Pass it as `known` to start another run from them."""
-        return dict(self._log.told)
+        """Every answer so far, by question. Pass it as `known` to go on from here."""
+        answers = KeptAnswers(self._log.told)
+        answers.audit = self._runner.context.audit.copy()
+        return answers
 
     @property
     def pending(self) -> Ints:
@@ -139,7 +123,7 @@ class Run(ABC, Generic[Question]):
 
     @property
     def resolved(self) -> int:
-        """Roughly how many rows had a label when questions were last chosen."""
+        """Roughly how many rows had their label when questions were last chosen."""
         return next(reversed(self._history.values()), 0)
 
     @property
@@ -162,7 +146,9 @@ class Run(ABC, Generic[Question]):
         pending.update(dict.fromkeys(questions, True))
         if not questions and (room := min(count, self._room())):
             questions = self._draw(count, room)[:room]
-        return self._array(questions or (list(pending)[:count] if repeat else []))
+        handed = self._array(questions or (list(pending)[:count] if repeat else []))
+        # A pandas reply to rows 0 to k - 1 in another order could be read in two ways.
+        return np.sort(handed) if handed.ndim == 1 and (handed < len(handed)).all() else handed
 
     def tell(self, questions: Any, answers: Any) -> None:
         """Give one answer for each question, with None for "don't know".
@@ -171,8 +157,9 @@ class Run(ABC, Generic[Question]):
         answered question corrects it: what followed from the old one is withdrawn. If an answer is
         not valid, or the journal cannot take it, the rest is kept and the error is raised.
         """
-        asked = [self._question(question) for question in _as_list(questions, "questions")]
-        given = _as_list(answers, "the oracle's answers")
+        asked = [self._question(question) for question in as_list(questions, "questions")]
+        rows: Any = asked if self._about == "rows" else None
+        given = read_replies(answers, rows, self._data, "the oracle's answers")
         if len(given) != len(asked):
             raise ValueError(
                 f"the oracle must give one answer for each question, but gave {len(given)} "
@@ -190,8 +177,18 @@ class Run(ABC, Generic[Question]):
 
     def retract(self, questions: Any) -> None:
         """Take back answers, and what followed from them. Those questions become pending again."""
-        taken = dict.fromkeys(self._question(q) for q in _as_list(questions, "questions"))
+        taken = dict.fromkeys(self._question(q) for q in as_list(questions, "questions"))
         self._record([Entry(Event.RETRACTED, q) for q in taken if q in self._log.told])
+
+    def forecast(self) -> Forecast:
+        """The share of rows thought wrong or unresolved now, and about how many questions remain.
+
+        It is as of when questions were last chosen, and does not allow for the budget.
+        """
+        with parallel.limit(self.n_jobs):
+            self._refresh()
+            error, rows = self._runner.call(lambda strategy: forecast(strategy, self._history))
+        return Forecast(error, round(rows * self._questions_a_row()))
 
     def result(self) -> Result:
         """The labels as they stand, whether or not the run is done."""
@@ -199,13 +196,14 @@ class Run(ABC, Generic[Question]):
         with parallel.limit(self.n_jobs):
             self._refresh()
             unfinished = bool(log.pending or self._queue or self._draw(self.batch_size))
-            outcome = runner.call(lambda strategy: strategy.outcome())
+            outcome = runner.outcome()
+        unfinished, context = unfinished or not outcome.finished, runner.context
         rows = self._array(list(log.asked)).ravel().tolist()
         return Result(
             outcome,
-            runner.context,
-            assume=None if runner.violations else runner.assume,
-            queried=np.array(list(dict.fromkeys(rows)), np.int64),
+            replace(context, answers=context.answers.copy(), audit=context.audit.copy()),
+            runner.assume,
+            queried=frozen(np.array(list(dict.fromkeys(rows)), np.int64)),
             n_queries=self.n_queries,
             answers=self.answers,
             violations=tuple(runner.violations),
@@ -233,7 +231,7 @@ class Run(ABC, Generic[Question]):
         """Start choosing questions anew, from all the answers at once."""
         self._log.pending.clear()
         self._queue: list[Question] = []  # Chosen, but not handed out.
-        self._draws: list[tuple[int, int]] = []  # Since the last step.
+        self._draws: list[tuple[int, int, int | None]] = []  # Since the last step.
         self._seed: int | None = self._runner.context.seed  # Until a step has carried it.
         self._stale = True  # The engine does not hold exactly the answers in the ledger.
 
@@ -242,17 +240,27 @@ class Run(ABC, Generic[Question]):
             self._absorb_all()
             self._stale = False
 
+    def _questions_a_row(self) -> float:
+        rows = len(self._runner.context.answers)
+        return max(1.0, len(self._log.told) / rows) if rows else 1.0
+
     def _draw(self, wanted: int, handed: int = 0) -> list[Question]:
+        return self._draw_within(wanted, handed, None if self._budget is None else self._room())
+
+    def _draw_within(self, wanted: int, handed: int, room: int | None) -> list[Question]:
         """The next `wanted` questions or more, if there are so many; `handed` become pending."""
-        pending = self._log.pending
+        pending, runner = self._log.pending, self._runner
         short = wanted - len(self._queue)
         with parallel.limit(self.n_jobs):
             self._refresh()
             if short > 0:
+                left = None if room is None else max(0, room - len(self._queue))
+                runner.context.room = left and math.ceil(left / self._questions_a_row())
                 self._queue += self._propose(short, [*pending, *self._queue])
-                self._history[self.n_queries] = self._runner.call(lambda s: s.resolved())
+                self._history[self.n_queries] = runner.call(lambda s: s.resolved())
+                runner.call(lambda strategy: self._cost_watch(strategy, self._history))
         if self._journal and (short > 0 or handed):
-            self._draws.append((wanted, handed))
+            self._draws.append((wanted, handed, room))
         upcoming, self._queue = self._queue, self._queue[handed:]
         pending.update(dict.fromkeys(upcoming[:handed], True))
         return upcoming
@@ -260,7 +268,8 @@ class Run(ABC, Generic[Question]):
     def _record(self, entries: Sequence[Entry]) -> None:
         if not entries:
             return
-        step = Transaction(entries, self._draws, self._seed)
+        change = self._audit_log.change(self._runner.context.audit) if self._journal else None
+        step = Transaction(entries, self._draws, self._seed, change)
         self._enter(entries)
         self._draws, self._seed = [], None
         if self._journal:
@@ -277,19 +286,20 @@ class Run(ABC, Generic[Question]):
             self._absorb({q: answer for _, q, answer in entries if q in log.told})
             self._stale = False
 
-    def _resume(self, path: Any, X: Any, any_seed: bool) -> None:
-        """Come to where the journal's last run was, or else begin anew from its answers."""
-        runner, pending = self._runner, self._log.pending
-        self._journal = Journal(path, fingerprint(as_points(X)), self._about)
+    def _resume(self, path: Any, any_seed: bool) -> None:
+        """Come to where the journal's last run was, or begin anew from its answers and audit."""
+        runner, pending, points = self._runner, self._log.pending, self._runner.context.points
+        self._journal = Journal(path, fingerprint(self._data), self._about)
         steps = self._journal.open()
         if not steps:
             return
         start = max(at for at, step in enumerate(steps) if step.seed is not None)
         if any_seed:
-            runner.context = replace(runner.context, seed=steps[start].seed or 0)
-        same = runner.context.seed == steps[start].seed
+            runner.context.seed = steps[start].seed or 0
+        same, changes = runner.context.seed == steps[start].seed, [step.audit for step in steps]
         for at, step in enumerate(steps):
             if at == start:
+                runner.context.audit = restore(changes[: start + (not step.draws)], points)
                 self._begin()
             if at >= start and same and not (same := self._replay(step)):
                 self._begin()
@@ -298,14 +308,19 @@ class Run(ABC, Generic[Question]):
         owed = list(pending)
         pending.clear()
         pending.update(dict.fromkeys(owed[: self._room()], False))
-        if not same:
+        stored, replayed = restore(changes, points), runner.context.audit
+        if not (
+            same and stored.entries == replayed.entries and stored.exposure == replayed.exposure
+        ):
+            runner.context.audit = stored
             self._begin()
+        self._audit_log = AuditLog(runner.context.audit)
 
     def _replay(self, step: Transaction) -> bool:
-        """Choose a step's questions again, so that an audit knows them as its own random draws."""
+        """Choose a step's questions again, so that the strategy is as it was."""
         try:
-            for wanted, handed in step.draws:
-                self._draw(wanted, handed)
+            for draw in step.draws:
+                self._draw_within(*draw)
         except AssumptionError:  # It is raised again later, when an answer can be corrected.
             return False
         return all(q in self._log.pending for event, q, _ in step.entries if event is Event.ASKED)
@@ -317,21 +332,21 @@ class Run(ABC, Generic[Question]):
         return row
 
 
-def _bind(X: Any, assume: Any) -> tuple[Assumption | None, Points]:
-    assume, points = (None, as_points(X)) if assume is None else as_assumption(assume).bind(X)
+def _read(X: Any, assume: Any, options: Options) -> tuple[Points, Assumption | None, RunContext]:
+    """X as it was given, the assumption bound to it, and the context of the strategies."""
+    assume = None if assume is None else as_assumption(assume)
+    if X is None and (options.prior is None or assume or options.classifier is not None):
+        raise ValueError("X may be None only with a prior, and with no assumption or classifier")
+    data = None if X is None else as_points(X, cells="stand_in" if assume else "encode")
+    prior = options.prior.read(data) if options.prior else None
+    if data is None:
+        assert prior is not None
+        data = ArrayPoints(np.column_stack(prior.guess))
+    assume, points = assume.bind(data) if assume else (None, data)
     if not points.n:
         raise ValueError("X has no rows")
     if isinstance(points, ArrayPoints) and points.n * points.m <= _VALIDATE_FIRST:
         points.validate()
-    return assume, points
-
-
-def _as_list(values: Any, name: str) -> list[Any]:
-    if hasattr(values, "columns"):  # Going through a frame gives its columns, not its rows.
-        raise TypeError(f"{name} must come as one column, not as a data frame")
-    if not isinstance(values, np.ndarray) and hasattr(values, "tolist"):
-        values = values.tolist()  # Arrow's and PyTorch's items are not plain values.
-    unordered = isinstance(values, str | bytes | set | frozenset | Mapping)
-    if unordered or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
-        raise TypeError(f"{name} must come as a sequence, one a row, not {values!r}")
-    return list(values)
+    seed = int(as_rng(options.seed).integers(2**63))
+    settings = options.checks, options.max_error, options.confidence, options.classifier
+    return data, assume, RunContext(points, seed, *settings, prior, blind=X is None)

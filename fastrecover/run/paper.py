@@ -20,7 +20,7 @@ from fastrecover.geometry.hull_trick import hull_trick
 from fastrecover.points import UNLABELLED
 from fastrecover.results.result import Result
 from fastrecover.run.pairs import SameClusterOracle
-from fastrecover.run.recover import Oracle, run_to_end
+from fastrecover.run.recover import Oracle, recover
 from fastrecover.strategies.sample_and_remove import (
     Inference,
     SampleAndRemove,
@@ -73,7 +73,7 @@ def cheatrec(
     """
     assume = HullMargin(as_number(gamma, "gamma"))
     plan = _plan(_expanded_hulls, sample_size, _cheatrec_size)
-    return _run(X, oracle, assume, plan=plan, checks=checks, seed=seed, **options)
+    return _run(X, oracle, assume, trusting=plan, checks=checks, seed=seed, **options)
 
 
 def mrec(
@@ -103,7 +103,7 @@ def mrec(
     """
     assume = MetricMargin(as_number(gamma, "gamma"), metric)
     plan = _plan(_smallest_with_margin, sample_size, _mrec_size)
-    return _run(X, oracle, assume, plan=plan, checks=checks, seed=seed, **options)
+    return _run(X, oracle, assume, trusting=plan, checks=checks, seed=seed, **options)
 
 
 def concept_rec(
@@ -142,13 +142,13 @@ def concept_rec(
             raise ValueError('sample_size="theory" needs Boxes or a FiniteClass')
         dimension = theory.coslicing_dimension(np.unpackbits(assume.bits, axis=1, count=assume.n))
     plan = _plan(smallest_hypotheses, sample_size, partial(_concept_size, dimension))
-    return _run(X, oracle, assume, plan=plan, checks=checks, seed=seed, **options)
+    return _run(X, oracle, assume, trusting=plan, checks=checks, seed=seed, **options)
 
 
 def _run(X: Any, oracle: Oracle, assume: Assumption, **options: Any) -> Result:
     # Pairs go one at a time, so that each comparison can use the clusters found before it.
     options.setdefault("batch_size", 1 if isinstance(oracle, SameClusterOracle) else _BATCH)
-    return run_to_end(X, oracle, assume, **options)
+    return recover(X, oracle, assume, **options)
 
 
 def _plan(

@@ -2,52 +2,50 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from time import monotonic
 from typing import Any
 
-from numba.core import event
+from fastrecover.run.base import Run
+from fastrecover_kernels.numba_internals import on_compile
 
-
-class _Notice(event.Listener):
-    """Says once why the first run after an install is slow."""
-
-    _said = False
-
-    def on_start(self, happening: Any) -> None:
-        module = happening.data["dispatcher"].py_func.__module__ or ""
-        if not _Notice._said and module.startswith("fastrecover"):
-            from tqdm import tqdm
-
-            _Notice._said = True
-            tqdm.write("fastrecover is compiling its kernels, once for this install.", sys.stderr)
-
-    def on_end(self, happening: Any) -> None:
-        pass
+_INTERVAL = 0.5  # Seconds between forecasts, each of which takes some milliseconds.
 
 
 def _shown(wanted: bool | None) -> bool:
     return sys.stderr is not None and (sys.stderr.isatty() if wanted is None else bool(wanted))
 
 
-@contextmanager
-def compile_notice(wanted: bool | None) -> Iterator[None]:
-    with event.install_listener("numba:compile", _Notice()) if _shown(wanted) else nullcontext():
-        yield
+@cache
+def _say_compiling() -> None:
+    from tqdm import tqdm
+
+    tqdm.write("fastrecover is compiling its kernels, once for this install.", sys.stderr)
+
+
+def compile_notice(wanted: bool | None) -> AbstractContextManager[Any]:
+    """In this context, say once why the first run after an install is slow."""
+    return on_compile(_say_compiling) if _shown(wanted) else nullcontext()
 
 
 @contextmanager
-def progress_bar(rows: int, wanted: bool | None) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function of the rows resolved and the questions asked."""
-    if not _shown(wanted):
-        yield lambda resolved, questions: None
+def progress_bar(run: Run[Any]) -> Iterator[Callable[[], None]]:
+    """Yields a function that brings the bar up to date."""
+    if not _shown(run.progress):
+        yield lambda: None
         return
     from tqdm import tqdm
 
-    layout = "{percentage:3.0f}% of rows |{bar}| {elapsed}{postfix}"
-    with tqdm(total=rows, leave=False, miniters=0, bar_format=layout) as bar:
+    layout, due = "{percentage:3.0f}% of rows |{bar}| {elapsed}{postfix}", 0.0
+    with tqdm(total=run.n_rows, leave=False, miniters=0, bar_format=layout) as bar:
 
-        def show(resolved: int, questions: int) -> None:
-            bar.set_postfix_str(f"{questions} questions", refresh=False)
-            bar.update(resolved - bar.n)
+        def show() -> None:
+            nonlocal due
+            if monotonic() >= due:
+                text = f"{run.n_queries:,} questions, about {run.forecast().questions:,} to go"
+                bar.set_postfix_str(text, refresh=False)
+                bar.update(run.resolved - bar.n)
+                due = monotonic() + _INTERVAL
 
         yield show

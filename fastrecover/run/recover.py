@@ -1,7 +1,7 @@
 """The loop that feeds a run from an oracle."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, TypeAlias
 
@@ -21,37 +21,32 @@ def recover(
     oracle: Oracle,
     assume: Any = None,
     *,
-    checks: int | None = None,
-    max_error: float = 0.01,
-    confidence: float = 0.95,
-    budget: int | None = None,
-    batch_size: int = 1,
-    journal: str | os.PathLike[str] | None = None,
-    seed: Any = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
-    known: Mapping[Any, Any] | None = None,
-    classifier: Any = None,
     out: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Result:
     """Label every row of X by asking an oracle about a few.
 
     Parameters
     ----------
     X : array, memory map, data frame, list of lists or Dask array, of shape (n, m)
-        The points. Rows are positions, from 0.
+        The points. Rows are positions, from 0. It may be None if there is a `prior`.
     oracle : callable or SameClusterOracle
         `oracle(rows)` returns one label for each row: any hashable, or None for "don't know".
-    assume : HullMargin, MetricMargin, Boxes, FiniteClass or a closure, optional
+    assume : HullMargin, MetricMargin, Separable, Boxes, FiniteClass or a closure, optional
         What is known about the clusters. With none, the labels are guessed and then audited.
     checks : int, optional
         Extra questions that test a stated assumption: at most 24 + 4k by default, 0 to trust it.
-    max_error, confidence : float
-        With no stated assumption, or a refuted one, at most `max_error` of the labels are wrong
-        with probability `confidence`.
+    max_error : float, optional
+        The share of the rows that may end wrong or unresolved, by a random audit. Left out, it is
+        0.01 unless an assumption is stated and stands.
+    confidence : float, default 0.95
+        The probability with which that holds.
+    prior : Prior, optional
+        A cheap model's labels, to guess from.
     budget : int, optional
-        The most questions to ask, those in the journal included.
-    batch_size : int
+        The most questions to ask, those in the journal included. They are spent on the tightest
+        bound that they can reach.
+    batch_size : int, default 1
         The most rows in one call of the oracle.
     journal : path, optional
         A file that keeps each answer. The same call resumes from it.
@@ -61,11 +56,11 @@ def recover(
         The most threads to use.
     progress : bool, optional
         Whether to show a progress bar; by default, on a terminal.
-    known : mapping, optional
+    known : mapping or column, optional
         Answers in hand beforehand, such as an earlier `result.answers`. They are not counted as
         questions, and they correct those in the journal.
     classifier : scikit-learn classifier, optional
-        Makes the guesses that are audited.
+        Makes the guesses that are audited, in place of the default model.
     out : path, optional
         A .npy file for `result.codes`. It replaces earlier codes whole, and no other kind of file.
 
@@ -81,12 +76,6 @@ def recover(
     >>> bool((result.labels == y).all()), result.n_queries < 70
     (True, True)
     """
-    options = dict(locals())
-    return run_to_end(**options)
-
-
-def run_to_end(X: Any, oracle: Oracle, assume: Any, out: Any = None, **options: Any) -> Result:
-    """Start the kind of run that this oracle needs, and see it through."""
     if not (callable(oracle) or isinstance(oracle, SameClusterOracle)):
         raise TypeError(
             "oracle must be a function from rows to labels, such as `lambda rows: y[rows]`, or a "
@@ -113,9 +102,9 @@ def run_to_end(X: Any, oracle: Oracle, assume: Any, out: Any = None, **options: 
 
 def feed(run: Run[Any], oracle: Oracle) -> None:
     """Put the run's questions to an oracle until there are none."""
-    with progress_bar(run.n_rows, run.progress) as show:
+    with progress_bar(run) as show:
         while len(questions := run.ask()):
-            show(run.resolved, run.n_queries)
+            show()
             if isinstance(oracle, SameClusterOracle):
                 for i, j in questions.tolist():
                     run.tell([(i, j)], [oracle.f(i, j)])

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastrecover.points.labels import read_label
 from fastrecover.run.base import Run
-from fastrecover.validation import as_label
 from fastrecover_kernels.jit import Ints
 
 
@@ -31,7 +31,7 @@ class Recovery(Run[int]):
         return self._row(value)
 
     def _answer(self, value: Any, question: int) -> Hashable:
-        return as_label(value, "the oracle's label", question)
+        return read_label(value, "the oracle's label", question)
 
     def _array(self, questions: Sequence[int]) -> Ints:
         return np.array(questions, np.int64)

@@ -1,118 +1,104 @@
 """Which strategy runs, and what happens when an answer refutes its assumption."""
 
+import copy
 import warnings
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
-from fastrecover.assumptions.closure import Assumption, MarginAssumption
+from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.pool import Contradiction
 from fastrecover.errors import AssumptionError, AssumptionWarning
 from fastrecover.points import UNLABELLED
+from fastrecover.results.result import Violation
 from fastrecover.strategies.answers import Answers
-from fastrecover.strategies.strategy import RunContext, Strategy
+from fastrecover.strategies.guess_and_audit import GuessAndAudit
+from fastrecover.strategies.incomplete_rows import IncompleteRows
+from fastrecover.strategies.spot_checks import SpotChecks
+from fastrecover.strategies.strategy import Outcome, RunContext, Strategy
 
 T = TypeVar("T")
-Plan = Callable[[RunContext, Assumption], Strategy]
-
-
-@dataclass(frozen=True)
-class Violation:
-    """An answer that refuted the stated assumption.
-
-    Attributes
-    ----------
-    row, label
-        The answer.
-    inferred
-        The label that the assumption gave this row; None if it allowed no label at all.
-    max_gamma
-        For a margin, how large the true one can be at most.
-    """
-
-    row: int
-    label: Hashable
-    inferred: Hashable
-    max_gamma: float | None = None
-
-    def __str__(self) -> str:
-        clash = "which no concept fits"
-        if self.inferred is not None:
-            clash = f"but the assumption makes it {self.inferred!r}"
-        limit = "" if self.max_gamma is None else f"; the margin is at most {self.max_gamma:.4g}"
-        return f"row {self.row} was answered {self.label!r}, {clash}{limit}"
+Trusting = Callable[[RunContext, Assumption], Strategy]
+"""Makes the strategy that takes a stated assumption at its word."""
 
 
 class StrategyRunner:
     """Keeps a strategy going over a list of answers. It can be rebuilt from them at any time."""
 
-    def __init__(self, context: RunContext, assume: Assumption | None, plan: Plan) -> None:
-        self.context, self.assume, self._plan = context, assume, plan
+    def __init__(self, context: RunContext, assume: Assumption | None, trusting: Trusting) -> None:
+        self.context, self.assume, self._trusting = context, assume, trusting
         self.violations: list[Violation] = []
         self._strategy: Strategy | None = None
+        self._shared = False  # An outcome holds parts of the strategy, which must not change.
+        self._rebuilt_at = -1  # The number of answers at the last contradiction.
         self._warned = False
 
     def forget(self) -> None:
-        """Drop every answer, and all that followed from them."""
+        """Drop every answer, and all that followed from them. The audit stays."""
         self.context = replace(self.context, answers=Answers())
-        self.violations, self._strategy = [], None
+        self.violations, self._strategy, self._rebuilt_at = [], None, -1
 
     def call(self, action: Callable[[Strategy], T]) -> T:
         """Run `action` on the strategy, or on its successor if the assumption falls meanwhile."""
         while True:
             # An interrupt leaves no half-updated strategy behind: the next call builds another.
             strategy, self._strategy = self._strategy, None
+            if self._shared:
+                context, self._shared = self.context, False
+                common = context, context.answers, context.answers.classes, context.audit
+                strategy = copy.deepcopy(strategy, {id(part): part for part in common})
             try:
                 strategy = strategy or self._build()
                 value = action(strategy)
             except Contradiction as contradiction:
                 if self.violations:
                     raise
-                self._refute(contradiction)
+                self._contradicted(contradiction)
             else:
                 self._strategy = strategy
                 return value
 
+    def outcome(self) -> Outcome:
+        """The strategy's outcome, which later calls leave as it is."""
+        outcome = self.call(lambda strategy: strategy.outcome())
+        self._shared = outcome.prove is not None
+        return outcome
+
     def _build(self) -> Strategy:
         assume, context = self.assume, self.context
         if assume is None or not assume.stated or self.violations:
-            from fastrecover.strategies.guess_and_audit.unknown import Unknown
+            return GuessAndAudit(context, assume)
+        if len(context.points.incomplete):
+            strategy: Strategy = IncompleteRows(context, assume, self._trusting)
+        else:
+            strategy = self._trusting(context, assume)
+        return SpotChecks(context, strategy, assume) if self._tested(assume) else strategy
 
-            if (
-                self.violations and context.checks != 0
-            ):  # The checks had the other half of the risk.
-                context = replace(context, confidence=(1 + context.confidence) / 2)
-            return Unknown(context, assume.family if assume else None)
-        strategy = self._plan(context, assume)
-        if context.checks == 0:
-            return strategy
-        from fastrecover.strategies.spot_checks import SpotChecks
+    def _tested(self, assume: Assumption) -> bool:
+        return self.context.checks != 0 or self.context.max_error is not None or bool(assume.caveat)
 
-        return SpotChecks(context, strategy, assume)
-
-    def _refute(self, contradiction: Contradiction) -> None:
+    def _contradicted(self, contradiction: Contradiction) -> None:
         answers, assume = self.context.answers, self.assume
-        label, inferred = (
-            None if code == UNLABELLED else answers.classes[code]
-            for code in (answers.code_of.get(contradiction.row, UNLABELLED), contradiction.inferred)
-        )
-        violation = Violation(contradiction.row, label, inferred)
         assert assume is not None
+        if assume.caveat and self._rebuilt_at != len(answers):
+            self._rebuilt_at = len(answers)  # What fell may be only what the user did not state.
+            return
+        label = answers.label(answers.code_of.get(contradiction.row, UNLABELLED))
+        violation = Violation(contradiction.row, label, answers.label(contradiction.inferred))
         if family := assume.family:
-            largest = min(self._largest_margin(family), assume.gamma or 0.0)
-            violation = replace(violation, max_gamma=largest)
-        if assume.strict and self.context.checks == 0:
+            rows, codes = answers.labelled()
+            points, incomplete = self.context.points, set(self.context.points.incomplete.tolist())
+            whole = [row not in incomplete for row in rows.tolist()]
+            measured = family.measure(points.take(rows[whole]), codes[whole], answers.classes)
+            violation = replace(violation, max_gamma=min(measured, assume.gamma or 0.0))
+        if assume.strict and not self._tested(assume):
             raise AssumptionError(f"no concept of {assume!r} fits the answers: {violation}")
         self.violations.append(violation)
         if not self._warned:
             self._warned = True
             warnings.warn(
                 f"{assume!r} does not hold: {violation}. Every answer is kept, and the run goes on "
-                "as if the margin were unknown.",
+                "as if nothing were assumed.",
                 AssumptionWarning,
                 stacklevel=2,
             )
-
-    def _largest_margin(self, assume: MarginAssumption) -> float:
-        rows, codes = self.context.answers.labelled()
-        return assume.measure(self.context.points.take(rows), codes, self.context.answers.classes)

@@ -14,13 +14,15 @@ from fastrecover.storage.files import as_path, check_writable
 from fastrecover.storage.label_codec import label_from_json, label_to_json
 
 APPLICATION_ID = int.from_bytes(b"FRec")
-VERSION = 1
+VERSION = 2
+_AUDITS = "CREATE TABLE audits (step INTEGER PRIMARY KEY, change TEXT, labels BLOB)"
 _CREATE = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {VERSION}",
     "CREATE TABLE run (data TEXT, questions TEXT, checksum INTEGER)",
     "CREATE TABLE steps (step INTEGER PRIMARY KEY, seed INTEGER, draws TEXT)",
     "CREATE TABLE answers (step INTEGER, event TEXT, i INTEGER, j INTEGER, answer TEXT)",
+    _AUDITS,
 )
 _UNSTORABLE = "unstorable"
 
@@ -44,16 +46,25 @@ class Entry(NamedTuple):
     answer: Any = None
 
 
+class AuditChange(NamedTuple):
+    """What a step added to the audit: JSON, and its packed labels if those changed."""
+
+    text: str
+    labels: bytes | None
+
+
 class Transaction(NamedTuple):
     """Answers that came together, with what it takes to choose their questions again.
 
-    `draws` has (how many were wanted, how many were handed out) for each choice of questions since
-    the step before. `seed` is set where a run began, from all the earlier answers at once.
+    `draws` has (how many were wanted, how many were handed out, the budget's room) for each choice
+    of questions since the step before. `seed` is set where a run began, from all the earlier
+    answers at once.
     """
 
     entries: Sequence[Entry]
-    draws: Sequence[Sequence[int]] = ()
+    draws: Sequence[Sequence[Any]] = ()
     seed: int | None = None
+    audit: AuditChange | None = None
 
 
 class Journal:
@@ -87,7 +98,7 @@ class Journal:
                 unstorable.append((question, answer))
             rows.append((event.value if text else _UNSTORABLE, *pair, text or ascii(answer)))
         self._count += 1
-        record = (self._count, step.seed, json.dumps(step.draws), rows)
+        record = (self._count, step.seed, json.dumps(step.draws), rows, *(step.audit or ()))
         self._unsaved.append(record)
         self.save()
         for question, answer in unstorable:
@@ -129,7 +140,12 @@ class Journal:
                 sums.append(_chain(sums[-1], record))
             if stored not in sums:  # It is past the first if Ctrl-C came just after a commit.
                 raise self._overtaken()
-            for number, seed, draws, rows in records[sums.index(stored) :]:
+            if db.execute("PRAGMA user_version").fetchone() == (1,):  # It lacks only this table.
+                db.execute(_AUDITS)
+                db.execute(f"PRAGMA user_version = {VERSION}")
+            for number, seed, draws, rows, *audit in records[sums.index(stored) :]:
+                if audit:
+                    db.execute("INSERT INTO audits VALUES (?, ?, ?)", (number, *audit))
                 db.execute("INSERT INTO steps VALUES (?, ?, ?)", (number, seed, draws))
                 db.executemany(
                     "INSERT INTO answers VALUES (?, ?, ?, ?, ?)", [(number, *row) for row in rows]
@@ -170,6 +186,7 @@ class Journal:
 
     def _read(self, db: sqlite3.Connection) -> tuple[list[tuple[Any, ...]], int]:
         db.execute("PRAGMA synchronous = EXTRA")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
         db.execute("SELECT count(*) FROM sqlite_master").fetchall()  # Undoes an unfinished write.
         if not self.path.stat().st_size:
             with db:
@@ -179,15 +196,18 @@ class Journal:
                 db.execute("INSERT INTO run VALUES (?, ?, ?)", first)
         if db.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
             raise self._refusal("is not a fastrecover journal")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
-            raise self._refusal(f"has format {version}, and this fastrecover reads {VERSION}")
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) not in (1, VERSION):
+            raise self._refusal(f"has format {version}, and this fastrecover reads up to {VERSION}")
         run = db.execute("SELECT data, questions, checksum FROM run").fetchall()
         if db.execute("PRAGMA quick_check").fetchall() != [("ok",)] or len(run) != 1:
             raise self._refusal("is damaged")
         rows = defaultdict(list)
         for number, *row in db.execute("SELECT * FROM answers ORDER BY rowid"):
             rows[number].append(row)
-        stored = [(*row, rows[row[0]]) for row in db.execute("SELECT * FROM steps ORDER BY step")]
+        changes = db.execute("SELECT * FROM audits") if version > 1 else ()
+        audits = {number: change for number, *change in changes}
+        steps = db.execute("SELECT * FROM steps ORDER BY step")
+        stored = [(*step, rows[step[0]], *audits.get(step[0], ())) for step in steps]
         checksum = _chain(0, run[0][:2])
         for record in stored:
             checksum = _chain(checksum, record)
@@ -204,7 +224,9 @@ class Journal:
         if questions != self._subject[1]:
             raise self._refusal(f"holds answers about {questions}, not {self._subject[1]}")
 
-    def _step(self, number: int, seed: int | None, draws: str, rows: Sequence[Any]) -> Transaction:
+    def _step(
+        self, number: int, seed: int | None, draws: str, rows: Sequence[Any], *audit: Any
+    ) -> Transaction:
         try:
             entries = [
                 Entry(Event.RETRACTED, i)
@@ -215,7 +237,8 @@ class Journal:
         except LookupError as missing:
             problem = f"has a label that needs {missing}: import or define that first"
             raise self._refusal(problem) from None
-        return Transaction(entries, json.loads(draws), seed)
+        choices = [[*draw, None][:3] for draw in json.loads(draws)]  # Format 1 has no budget.
+        return Transaction(entries, choices, seed, AuditChange(*audit) if audit else None)
 
     def _overtaken(self) -> JournalError:
         return self._refusal("was changed by another run; start a new run from it")
@@ -229,4 +252,8 @@ def _connect(path: os.PathLike[str], timeout: float) -> sqlite3.Connection:
 
 
 def _chain(checksum: int, record: Any) -> int:
-    return zlib.crc32(json.dumps(record, default=repr).encode(), checksum)
+    return zlib.crc32(json.dumps(record, default=_digest).encode(), checksum)
+
+
+def _digest(value: Any) -> Any:
+    return zlib.crc32(value) if isinstance(value, bytes) else repr(value)

@@ -114,7 +114,7 @@ class ClosureStrategy(Strategy):
         codes = self.context.points.put(codes, self.pool.rows, pooled)
         if self._outside:
             codes = self._scan(codes, hold_back=False, keep=0, salt=0)[0]
-        promise = f"The labels are exact if {self.assume!r} holds, which was not tested."
+        promise = f"The labels are exact if {self.assume!r} holds."
         remark = self.closure.remark()
         return Outcome(
             codes,
@@ -122,6 +122,7 @@ class ClosureStrategy(Strategy):
             f"{promise} {remark}" if remark else promise,
             gamma=self.assume.gamma,
             prove=Proof(self.closure, self.context.points),
+            closure=self.closure,
         )
 
     def likeliest(self, row: int) -> Sequence[int]:

@@ -111,7 +111,7 @@ class SampleAndRemove(Strategy):
         return Outcome(
             self.context.points.put(None, np.arange(len(self._codes)), self._codes),
             Source.PROVED,
-            f"The labels are exact if {self.assume!r} holds, which was not tested.",
+            f"The labels are exact if {self.assume!r} holds.",
             gamma=self.assume.gamma,
             prove=self._replay.prove,
             rounds=tuple(self.rounds),

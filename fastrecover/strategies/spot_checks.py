@@ -1,8 +1,13 @@
-"""Testing a stated assumption with a few extra questions, once it has labelled every row."""
+"""Testing a stated assumption with extra questions, once it has labelled every row.
 
+Some checks are aimed at outliers, and the rest are the audit's random draws, which go on until it
+passes if the run has a `max_error`. Any answer that differs from its label refutes the assumption.
+Both kinds are kept in the audit's record, so they are made again only if the labels change.
+"""
+
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -10,21 +15,35 @@ from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.pool import Contradiction
 from fastrecover.learning.outliers import find_outliers
 from fastrecover.points import UNLABELLED
-from fastrecover.strategies.guess_and_audit.audit import draw_unanswered
-from fastrecover.strategies.strategy import Outcome, RunContext, Strategy
+from fastrecover.strategies.answers import Labelling
+from fastrecover.strategies.audit import Stakes, allowed_errors
+from fastrecover.strategies.audit_plan import HIGHEST_STAKE
+from fastrecover.strategies.strategy import (
+    DEFAULT_MAX_ERROR,
+    Backlog,
+    Outcome,
+    RunContext,
+    Source,
+    Strategy,
+)
 
+_CHECKS, _CHECKS_A_CLUSTER = 24, 4  # By default: about as many again as the proofs take.
 _RANDOM_SHARE = 3  # One check in so many is uniformly random. They catch the large mistakes.
+_STAKES = Stakes(HIGHEST_STAKE)  # No row is expected to be wrong.
 
 
 class SpotChecks(Strategy):
-    """Runs a strategy to its end, then asks about rows that it proved. A mismatch refutes it."""
+    """Runs a strategy that trusts the assumption to its end, and then tests what it claims."""
 
     def __init__(self, context: RunContext, trusting: Strategy, assume: Assumption) -> None:
         super().__init__(context)
         self._trusting, self._assume = trusting, assume
+        max_error = context.max_error
+        max_error = DEFAULT_MAX_ERROR if max_error is None and assume.caveat else max_error
+        self._allowed = None if max_error is None else allowed_errors(context.points.n, max_error)
         self._claim: Outcome | None = None
-        self._checks: dict[int, int] = {}  # Each row's proved code.
-        self._random: list[int] = []
+        self._backlog = Backlog(context)
+        self._random, self._until = 0, 0.0  # The draws still due: a count, and then an exposure.
         self._read = 0
 
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
@@ -34,73 +53,95 @@ class SpotChecks(Strategy):
                 return rows
             self._plan(self._trusting.outcome())
         self._compare()
-        left = (
-            row for row in self._checks if row not in self.context.answers and row not in pending
-        )
-        return list(islice(left, count))
+        rows, room = self._backlog.next(count, pending), self.context.room
+        while (short := (count if room is None else min(count, room)) - len(rows)) > 0:
+            if not (self._draw(short) or not (rows or pending or self._passed())):
+                break
+            rows = self._backlog.next(count, pending)
+        return rows
 
     def outcome(self) -> Outcome:
+        claim, caveat = self._claim or self._trusting.outcome(), self._assume.caveat
+        if caveat:
+            claim = replace(claim, inferred=Source.GUESSED, condition=caveat)
         if self._claim is None:
-            return self._trusting.outcome()
+            return claim
         self._compare()
-        code_of = self.context.answers.code_of
-        passed = sum(code_of.get(row) == code for row, code in self._checks.items())
-        if not passed:
-            return self._claim
-        bound = None
-        promise = f"The labels are exact if {self._assume!r} holds, and {passed} checks agreed."
-        if self._random and all(code_of.get(row) == self._checks[row] for row in self._random):
-            # Half of the risk is kept for the audit that would follow a refutation.
-            bound = 1 - ((1 - self.context.confidence) / 2) ** (1 / len(self._random))
-        n_checks = sum(row in code_of for row in self._checks)
-        return replace(self._claim, promise=promise, error_bound=bound, n_checks=n_checks)
+        tally = self.context.tally()
+        passed = self._allowed is None or tally.passes(self._allowed)
+        bound = max(tally.bound, self._allowed or 0)
+        return replace(claim, bound=bound, finished=passed and not self._random)
 
     def likeliest(self, row: int) -> Sequence[int]:
-        return [self._checks[row]] if row in self._checks else self._trusting.likeliest(row)
+        if self._claim is None:
+            return self._trusting.likeliest(row)
+        code = int(self.context.points.get(self._claim.codes, np.array([row]))[0])
+        return [] if code == UNLABELLED else [code]
 
     def resolved(self) -> int:
         return self._trusting.resolved()
 
-    def _plan(self, claim: Outcome) -> None:
-        context, rng = self.context, self.context.rng(1)
-        points, answered = context.points, context.answers.since(0)[0]
-        allowed = (
-            24 + 4 * len(context.answers.classes) if context.checks is None else context.checks
-        )
-        unanswered = points.n - len(answered)
-        if unanswered and context.answers.classes:
-            drawn = unanswered if unanswered <= allowed else max(1, allowed // _RANDOM_SHARE)
-            self._random = draw_unanswered(points.n, answered, drawn, rng).tolist()
-            aimed = (
-                find_outliers(
-                    points,
-                    claim.codes,
-                    answered,
-                    [*map(self._assume.metric_of, context.answers.classes)],
-                    rng,
-                )
-                if drawn < unanswered
-                else []
-            )
-            self._random += self._top_up(aimed, allowed, rng)
-            rows = np.array([*dict.fromkeys([*self._random, *aimed])][:allowed])
-            codes = points.get(claim.codes, rows)
-            self._checks = dict(zip(rows.tolist(), codes.tolist(), strict=True))
-        self._claim, self._read = claim, len(answered)
+    def questions_left(self, max_error: float | None = None) -> float | None:
+        if self._claim is None:
+            return None
+        context, draws = self.context, 0.0
+        if self._allowed is not None:
+            until = context.tally().passing_exposure(self._allowed)
+            share = -math.expm1(min(0, context.audit.exposure - until) / HIGHEST_STAKE)
+            draws = share * (context.points.n - len(context.answers))
+        return len(self._backlog.next(context.points.n, ())) + max(self._random, draws)
 
-    def _top_up(self, aimed: list[int], allowed: int, rng: np.random.Generator) -> list[int]:
-        """More random rows, for a large allowance that the suspects do not fill."""
-        taken = np.array([*self.context.answers.code_of, *self._random])
-        count = min(allowed - len(self._random) - len(aimed), self.context.points.n - len(taken))
-        return draw_unanswered(self.context.points.n, taken, max(0, count), rng).tolist()
+    def _plan(self, claim: Outcome) -> None:
+        context = self.context
+        points, answers, audit = context.points, context.answers, context.audit
+        checks = context.checks
+        checks = _CHECKS + _CHECKS_A_CLUSTER * len(answers.classes) if checks is None else checks
+        labelling = Labelling(claim.codes, tuple(answers.classes))
+        audit.relabel(labelling, _STAKES, points, answers, context.seed)
+        aimed = checks - max(1, checks // _RANDOM_SHARE)
+        if not audit.checks and aimed > 0 and checks < points.n - len(answers):
+            metrics = [*map(self._assume.metric_of, answers.classes)]
+            answered = answers.since(0)[0]
+            audit.checks = find_outliers(points, claim.codes, answered, metrics, context.rng(1))
+            audit.checks = audit.checks[:aimed]
+        drawn = audit.drawn()
+        self._backlog.extend([*audit.checks, *drawn])
+        self._random = max(0, checks - len({*audit.checks, *drawn}))
+        self._claim, self._read = claim, len(answers)
+
+    def _draw(self, count: int) -> bool:
+        """Draw more rows, if some are due."""
+        context = self.context
+        count, until = (
+            (min(count, self._random), math.inf) if self._random else (count, self._until)
+        )
+        if context.audit.exposure >= until:
+            return False
+        rows = context.audit.draw(
+            count, until, _STAKES, context.points, context.answers, context.seed
+        )
+        self._backlog.extend(rows)
+        fresh = len(set(rows) - set(context.audit.checks))
+        self._random = self._random - fresh if self._random and rows else 0
+        return bool(rows)
+
+    def _passed(self) -> bool:
+        """Whether the audit needs no more. If it does, this sets how far it has to go."""
+        context, tally = self.context, self.context.tally()
+        if self._allowed is None or tally.passes(self._allowed):
+            return True
+        spare = tally.spare(self._allowed)
+        shortfall = tally.needed - (spare + 1) * context.audit.exposure
+        if tally.refuted or shortfall > context.audit.needed_afresh(context.confidence):
+            context.audit.start_again()
+            tally = context.tally()
+        self._until = tally.passing_exposure(spare)
+        return False
 
     def _compare(self) -> None:
         assert self._claim is not None
         rows, answers = self.context.answers.since(self._read)
         self._read += len(rows)
-        for row, answer in zip(rows.tolist(), answers.tolist(), strict=True):
-            proved = self._checks.get(row)
-            if proved is None:
-                proved = int(self.context.points.get(self._claim.codes, np.array([row]))[0])
-            if answer not in (UNLABELLED, proved):
-                raise Contradiction(row, proved)
+        claimed = self.context.points.get(self._claim.codes, rows) if len(rows) else answers
+        for at in np.flatnonzero((answers != UNLABELLED) & (answers != claimed)):
+            raise Contradiction(int(rows[at]), int(claimed[at]))

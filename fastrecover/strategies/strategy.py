@@ -1,16 +1,22 @@
-"""What chooses the questions of a run, and says what the answers come to."""
+"""The interface of a strategy: what chooses a run's questions, and what the answers come to."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrecover.assumptions.closure import Step
+from fastrecover.assumptions.closure import Closure, Step
+from fastrecover.learning.learner import Classifier
+from fastrecover.learning.prior import PriorTable
 from fastrecover.points import Codes, Points
 from fastrecover.strategies.answers import Answers
+from fastrecover.strategies.audit import Audit, Tally
+
+DEFAULT_MAX_ERROR = 0.01
 
 
 class Source(IntEnum):
@@ -22,59 +28,116 @@ class Source(IntEnum):
     GUESSED = 3
 
 
-@dataclass(frozen=True)
+class Forecast(NamedTuple):
+    """An estimate, with no promise.
+
+    Attributes
+    ----------
+    error : float
+        The share of the rows thought to be wrong or unresolved now.
+    questions : int
+        About how many questions are left.
+    """
+
+    error: float
+    questions: int
+
+
+@dataclass
 class RunContext:
-    """What every strategy of one run shares."""
+    """What every strategy of one run shares. The run keeps it when a strategy is replaced.
+
+    Attributes
+    ----------
+    blind
+        Whether there is no X, so that `points` only stand in for one.
+    room
+        About how many more rows the budget lets the run ask about, beyond those pending.
+    """
 
     points: Points
-    answers: Answers
     seed: int
     checks: int | None
-    max_error: float
+    max_error: float | None
     confidence: float
-    classifier: Any
+    classifier: Any = None
+    prior: PriorTable | None = None
+    blind: bool = False
+    answers: Answers = field(default_factory=Answers)
+    audit: Audit = field(default_factory=Audit)
+    room: int | None = None
 
     def rng(self, purpose: int) -> np.random.Generator:
         """A stream of its own for each purpose and each number of answers so far."""
         return np.random.default_rng([self.seed, purpose, len(self.answers)])
 
+    def tally(self) -> Tally:
+        return self.audit.tally(self.points, self.answers, self.confidence)
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """The labels at one moment. Later work on the run does not change it.
+    """The labels at one moment, and all that is claimed for them.
 
     Attributes
     ----------
-    codes
-        Every row's code, answers included.
+    codes, classes
+        Every row's code, into `classes` or by default the answers' own. An answer overrides it.
     inferred
         The source of the rows that have a code but no answer.
+    condition
+        In a sentence or two, what the labels rest on besides the audit.
     gamma
         The codes are exact if the true margin is at least this.
-    error_bound
-        On the share of wrong labels, at the job's confidence; None if nothing was tested.
-    promise
-        What holds under which condition, in a sentence or two.
+    bound
+        By the audit, at most so many rows are wrong or unresolved. None if nothing was audited.
+    finished
+        False if the strategy has questions that it holds back for want of room.
     prove
         The steps from answers to a proved row, given the row and its code.
-    n_checks
-        How many of the questions tested the labels.
+    closure, classifier
+        What can label new points: the closure behind the proofs, or the model behind the guesses.
     rounds
         A record of each round, for the paper's algorithms.
     """
 
     codes: Codes
     inferred: Source
-    promise: str
+    condition: str = ""
+    classes: Sequence[Hashable] | None = None
     gamma: float | None = None
-    error_bound: float | None = None
+    bound: int | None = None
+    finished: bool = True
     prove: Callable[[int, int], Sequence[Step]] | None = None
-    n_checks: int = 0
+    closure: Closure | None = None
+    classifier: Classifier | None = None
     rounds: Sequence[Any] = ()
 
 
+class Backlog:
+    """Rows that a strategy has chosen, in order. One leaves when it has an answer."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._answers, self._rows = context.answers, deque[int]()
+
+    def extend(self, rows: Iterable[int]) -> None:
+        self._rows.extend(rows)
+
+    def next(self, count: int, pending: Collection[int]) -> list[int]:
+        """The first `count` that are neither answered nor pending."""
+        while self._rows and self._rows[0] in self._answers:
+            self._rows.popleft()
+        found: dict[int, None] = {}
+        for row in self._rows:
+            if len(found) >= count:
+                break
+            if row not in self._answers and row not in pending:
+                found[row] = None
+        return [*found]
+
+
 class Strategy(ABC):
-    """A state machine that pickles, and is deterministic given its job.
+    """A state machine that pickles, and is deterministic given its context.
 
     It reads `context.answers` afresh in every call: answers come late, out of order, in part, as
     "don't know", and for rows that it never proposed, from before its first call on. Any method
@@ -102,4 +165,9 @@ class Strategy(ABC):
 
     @abstractmethod
     def resolved(self) -> int:
-        """Roughly how many rows have a label now, at no cost: for progress bars and plots."""
+        """Roughly how many rows have their right label now, at no cost: for bars and plots."""
+
+    def questions_left(self, max_error: float | None = None) -> float | None:
+        """An estimate, for the run's own `max_error` or another. None leaves it to be judged by
+        how fast rows have been resolved."""
+        return None

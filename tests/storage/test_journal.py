@@ -242,7 +242,7 @@ def test_a_damaged_file_is_refused(path, damage):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "has format 2"),
+        ("PRAGMA user_version = 3", "has format 3"),
         ("PRAGMA application_id = 0", "is not a fastrecover journal"),
         ("DELETE FROM answers", "checksum"),
     ],

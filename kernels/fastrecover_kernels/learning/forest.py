@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
+from fastrecover_kernels.jit import Floats, Ints, inline_kernel, kernel
 from fastrecover_kernels.rows import mix
 
 _ABREAST = 16  # Rows that walk down a tree together, so that their loads overlap.
@@ -58,7 +58,7 @@ def _choose_cut(
         if low == high:
             continue
         share = _uniform(state)
-        cut = (1 - share) * low + share * high
+        cut = float(np.float32((1 - share) * low + share * high))
         cut = cut if low <= cut < high else low
         purity = _purity(values, cut, codes, rows, counts)
         if purity > best:
@@ -69,15 +69,13 @@ def _choose_cut(
     return best_column, best_cut
 
 
-@ParallelKernel
-def grow(
-    start: int, stop: int, columns: Floats, codes: Ints, k: int, tries: int, seed: int, trees: Trees
-) -> None:
-    """Grow trees until their leaves are pure. `columns` is m x n, and `trees` has 2n nodes."""
+@kernel
+def grow(columns: Floats, codes: Ints, k: int, tries: int, seed: int, trees: Trees) -> None:
+    """Grow trees until their leaves are pure. `columns` is m x n float32; a tree has 2n nodes."""
     m, n = columns.shape
     order, deck, state = np.empty(n, np.int32), np.empty(m, np.int32), np.empty(1, np.uint64)
     counts, spans = np.zeros(2 * k, np.int32), np.empty(4 * n, np.int32)
-    for tree in range(start, stop):
+    for tree in range(len(trees.code)):
         state[0] = mix(np.uint64(seed + tree))
         for i in range(n):
             order[i] = i
@@ -107,63 +105,21 @@ def grow(
             node += 1
 
 
-@inline_kernel
-def _descend(X: Floats, rows: Ints, count: int, trees: Trees, tree: int, nodes: Ints) -> None:
-    column, cut, left = trees.column[tree], trees.cut[tree], trees.left[tree]
-    for i in range(count):
-        nodes[i] = 0
-    moved = True
-    while moved:
-        moved = False
-        for i in range(count):
-            node = nodes[i]
-            nodes[i] = left[node] + (X[rows[i], column[node]] > cut[node])
-            moved |= nodes[i] != node
-    for i in range(count):
-        nodes[i] = trees.code[tree, nodes[i]]
-
-
-@inline_kernel
-def _tally(ballots: Ints, i: int, counts: Ints) -> tuple[int, float]:
-    """The commonest code in column i, and its lead over the next as a share of the votes."""
-    for tree in range(len(ballots)):
-        counts[ballots[tree, i]] += 1
-    winner, most, second = 0, 0, 0
-    for tree in range(len(ballots)):
-        code = ballots[tree, i]
-        second = max(second, min(most, counts[code]))
-        if counts[code] > most:
-            winner, most = code, counts[code]
-        counts[code] = 0
-    return winner, (most - second) / len(ballots)
-
-
-@ParallelKernel
-def vote(
-    start: int, stop: int, X: Floats, trees: Trees, k: int, jury: int, codes: Ints, sure: Floats
-) -> None:
-    """Each row's commonest code and its lead. A row on which `jury` trees agree has a lead of 1."""
-    ballots = np.empty((len(trees.code), _ABREAST), np.uint32)
-    rows, counts = np.empty(_ABREAST, np.uint64), np.zeros(k, np.int32)
-    for low in range(start, stop, _ABREAST):
-        count = min(_ABREAST, stop - low)
-        for i in range(count):
-            rows[i] = low + i
-        for tree in range(len(ballots)):
-            _descend(X, rows, count, trees, tree, ballots[tree])
-            if tree + 1 == jury:
-                split = 0
+@kernel
+def vote(X: Floats, trees: Trees, votes: Floats) -> None:
+    """Add 1 to votes[i, c] for each tree that gives row i the code c."""
+    nodes = np.empty(_ABREAST, np.uint32)
+    for low in range(0, len(X), _ABREAST):
+        count = min(_ABREAST, len(X) - low)
+        for tree in range(len(trees.code)):
+            column, cut, left = trees.column[tree], trees.cut[tree], trees.left[tree]
+            nodes[:] = 0
+            moved = True
+            while moved:
+                moved = False
                 for i in range(count):
-                    codes[rows[i]], sure[rows[i]], agreed = ballots[0, i], 1.0, True
-                    for juror in range(jury):
-                        agreed &= ballots[juror, i] == ballots[0, i]
-                    if not agreed:
-                        rows[split] = rows[i]
-                        for juror in range(jury):
-                            ballots[juror, split] = ballots[juror, i]
-                        split += 1
-                count = split
-                if not count:
-                    break
-        for i in range(count):
-            codes[rows[i]], sure[rows[i]] = _tally(ballots, i, counts)
+                    node = nodes[i]
+                    nodes[i] = left[node] + (X[low + i, column[node]] > cut[node])
+                    moved |= nodes[i] != node
+            for i in range(count):
+                votes[low + i, trees.code[tree, nodes[i]]] += 1

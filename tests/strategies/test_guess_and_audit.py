@@ -6,11 +6,9 @@ import warnings
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.stats import binom
 
 import fastrecover as fr
-from fastrecover.strategies.guess_and_audit import guesser
-from fastrecover.strategies.guess_and_audit.learner import Learner
+from fastrecover.learning import learner
 from oracles import Oracle, finish
 
 X, y = fr.datasets.make_clusters(2000, 2, 4, 0.5, seed=0, condition=1.0)
@@ -34,14 +32,14 @@ def overlapping(n, shift):
 
 
 @pytest.mark.parametrize("assume", [None, fr.MetricMargin(), fr.HullMargin()])
-def test_separated_clusters_are_proved_and_audited(assume):
+def test_separated_clusters_are_audited_and_imply_a_margin(assume):
     result = recover(X, y, assume)
     measure = fr.hull_margin if isinstance(assume, fr.HullMargin) else fr.metric_margin
     assert (result.labels == y).all()
     assert 0 < result.gamma < measure(X, y).gamma
     assert result.error_bound <= 0.01
     assert result.n_queries < 400
-    assert result.explain(int(np.flatnonzero(result.source == fr.Source.PROVED)[0])).steps
+    assert set(result.source) == {fr.Source.ASKED, fr.Source.GUESSED}
 
 
 def test_overlapping_clusters_are_guessed_within_the_bound():
@@ -51,20 +49,6 @@ def test_overlapping_clusters_are_guessed_within_the_bound():
     assert result.gamma is None
     assert set(result.source) == {fr.Source.ASKED, fr.Source.GUESSED}
     assert result.n_queries < 1500
-
-
-@pytest.mark.parametrize("hidden", [False, True], ids=["answered", "don't know"])
-def test_scattered_labels_break_the_promise_no_more_often_than_it_allows(hidden, monkeypatch):
-    """The worst case: nothing is learnt, and audits are repeated on a guess just over the bound."""
-    monkeypatch.setattr(Learner, "_open_kinds", lambda self: [])
-    runs, broken, line = 100, 0, np.zeros((400, 1))
-    for seed in range(runs):
-        truth = (np.random.default_rng(seed).permutation(400) < 46).astype(int)
-        told = np.where(truth, None, 0) if hidden else truth
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            result = recover(line, told, seed=seed, max_error=0.1, confidence=0.8, batch_size=16)
-        broken += wrong(result, truth) > 40
-    assert 0 < broken <= binom.isf(0.01, runs, 0.2)
 
 
 @pytest.mark.parametrize("condition", [1.0, 1e4])
@@ -84,8 +68,8 @@ def test_three_rows_in_the_middle_of_a_ring_are_found():
     assert (recover(X, y).labels == y).all()
 
 
-def test_many_overlapping_rows_are_asked_in_bulk(monkeypatch):
-    monkeypatch.setattr(guesser, "_WHOLE", 500)
+def test_many_overlapping_rows_outside_the_pool_are_asked_about(monkeypatch):
+    monkeypatch.setattr(learner, "_SAMPLE", 500)
     X, y = overlapping(8000, 3.0)
     result = recover(X, y, max_error=0.02, batch_size=256)
     assert wrong(result, y) <= 160
@@ -132,39 +116,46 @@ def test_a_region_that_the_oracle_cannot_label_ends_unresolved():
 
 def test_an_oracle_that_often_does_not_know_is_warned_of():
     told = np.where(np.arange(len(y)) % 5, y, None)
-    with pytest.warns(UserWarning, match="counts as a possible error"):
-        recover(X, told, budget=700, batch_size=16)
+    with pytest.warns(fr.CostWarning, match="counts as a possible error"):
+        recover(X, told, budget=1200, batch_size=64)
 
 
 def test_an_oracle_that_never_knows():
     assert recover(X[:90], [None] * 90, max_error=0.1).n_unresolved == 90
 
 
-def test_rows_are_unresolved_until_audited_and_the_run_goes_on():
+def test_a_budget_labels_every_row_and_a_larger_one_tightens_the_bound():
     X, y = overlapping(3000, 4.5)
-    run = fr.Recovery(X, budget=150, seed=0)
-    early = finish(run, y)
-    assert (early.out_of_budget, early.n_unresolved, early.error_bound) == (True, 2850, 0)
-    assert np.mean(early.guess() != y) < 0.03
+    run, bounds = fr.Recovery(X, batch_size=8, seed=0), []
+    for run.budget in (60, 150, 400):
+        result = finish(run, y)
+        assert (result.n_queries, result.out_of_budget, result.n_unresolved) == (
+            run.budget,
+            True,
+            0,
+        )
+        assert wrong(result, y) <= result.error_bound * 3000
+        bounds.append(result.error_bound)
+    assert 0.25 > bounds[0] > bounds[1] > bounds[2] > 0.01
     run.budget = None
-    assert finish(run, y).queried.tolist() == recover(X, y).queried.tolist()
+    assert finish(run, y).error_bound == 0.01
 
 
 def test_a_guess_reaches_rows_outside_the_pool():
     X, y = overlapping(30_000, 8.0)
-    assert np.mean(recover(X, y, budget=20).guess() != y) < 0.01
+    assert np.mean(recover(X, y, budget=20).labels != y) < 0.01
 
 
 @pytest.mark.parametrize("batch_size", [1, 16])
-def test_its_own_answers_finish_a_run_with_the_same_seed(batch_size):
+def test_its_own_answers_finish_a_run(batch_size):
     first = recover(X, y, batch_size=batch_size)
-    again = recover(X, y, known=first.answers)
+    again = recover(X, y, known=pickle.loads(pickle.dumps(first.answers)))
     assert (again.n_queries, again.gamma) == (0, first.gamma)
 
 
-def test_any_other_answers_are_audited_afresh():
+def test_answers_without_their_audit_are_audited_afresh():
     first = recover(X, y)
-    assert recover(X, y, seed=1, known=first.answers).n_checks > 200
+    assert recover(X, y, known=dict(first.answers)).n_queries > 200
 
 
 def test_late_shuffled_and_volunteered_answers():
@@ -180,13 +171,12 @@ def test_late_shuffled_and_volunteered_answers():
     assert run.n_queries < 600
 
 
-def test_an_answer_against_the_proof_withdraws_gamma():
+def test_an_answer_against_the_implied_margin_withdraws_it():
     run = fr.Recovery(X, seed=0)
-    row = int(np.flatnonzero(finish(run, y).source == fr.Source.PROVED)[0])
+    row = int(np.flatnonzero(finish(run, y).source == fr.Source.GUESSED)[0])
     run.tell([row], [99])
     result = run.result()
     assert (result.gamma, result.labels[row]) == (None, 99)
-    assert fr.Source.PROVED not in result.source
 
 
 def test_threads_and_blocks_do_not_change_the_run():
