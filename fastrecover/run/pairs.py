@@ -48,8 +48,8 @@ class PairRecovery(Run[Pair]):
     """`Recovery` with pairs: `ask` gives rows (i, j) with i < j, and `tell` takes True or False.
 
     A row is shown beside one member of each cluster, the likeliest first, until one matches.
-    Unless `checks=0`, a few more pairs for each cluster confirm it, so that one wrong answer is
-    outvoted.
+    A few more pairs for each cluster confirm it, so that one wrong answer is outvoted. With a
+    stated assumption and `checks=0`, the answers are trusted as the assumption is.
 
     Examples
     --------
@@ -120,7 +120,8 @@ class PairRecovery(Run[Pair]):
     def _propose(self, count: int, pending: Sequence[Pair]) -> list[Pair]:
         # An interrupt in here leaves no half-updated ranker behind.
         ranker, self._ranker = self._ranker or ClusterRanker(self._runner.context), None
-        if self._runner.context.checks != 0:
+        assume = self._runner.assume
+        if not (self._runner.context.checks == 0 and assume is not None and assume.stated):
             self._doubts |= dict.fromkeys(ranker.new_doubts())
         pairs = list(islice(self._confirmations([*pending]), count))
         for row in self._rows_to_place(count - len(pairs), pending):

@@ -35,7 +35,7 @@ def test_a_slip_anywhere_under_a_stated_margin_is_outvoted(batch_size):
 
 @pytest.mark.parametrize("slip", [0, 1, 2, 3, 5, 8, 30, 90])
 def test_a_slip_with_nothing_assumed_makes_no_phantom_cluster(slip):
-    result = slips.run(X, y, None, slip, seed=0, max_error=0.03)
+    result = slips.run(X, y, None, slip, seed=0, max_error=0.03, checks=0)
     assert slips.share_wrong(result.codes, y) <= 0.01
     assert result.classes == [0, 1, 2]
 
