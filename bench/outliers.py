@@ -150,7 +150,7 @@ def main() -> None:
         rows.append(name)
     counts, size = [*totals, np.sum(totals, axis=0)], len(SCORES)
     print_table(
-        ["Input", "Runs", "All", *(score.__name__ for score in SCORES)],
+        ["Input", "Runs", "All", *(score.__name__.replace("_", " ") for score in SCORES)],
         (
             [name, runs, every, *(f"{each[i]} / {each[size + i]}" for i in range(size))]
             for name, (runs, every, *each) in zip([*rows, "Total"], counts, strict=True)

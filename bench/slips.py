@@ -55,7 +55,7 @@ def main() -> None:
     print_table(
         ["Data", "Assumed", "Over 1% wrong", "Questions with no slip", "With one"],
         (
-            [name, f"`{assume}`", *measure(X, y, assume)]
+            [name, f"`{assume}`" if assume else "Nothing", *measure(X, y, assume)]
             for name, ((X, y), stated) in cases.items()
             for assume in (stated, None)
         ),

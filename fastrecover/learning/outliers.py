@@ -12,6 +12,7 @@ chooses questions: it never decides a label.
 
 from bisect import bisect
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -64,7 +65,7 @@ class _ClassModel:
         self.norm_limit = _limit(np.einsum("ij,ij->i", Y, Y), remote)
         # The share of a sample that is alone in its cell estimates that of new rows in empty ones.
         alone = min(0.5, max(sparse, _LEAST_SHARE, _EMPTY_SHARE * (rank <= _HOLED_RANK))) * len(Y)
-        finest = bisect(_FINENESS, alone, 1, key=lambda f: np.count_nonzero(_histogram(Y, f, 1)[1]))
+        finest = bisect(_FINENESS, alone, 1, key=partial(_count_alone, Y))
         self.fineness = _FINENESS[finest - 1]
         self.table, sparsities = _histogram(Y, self.fineness, GRIDS)
         self.sparsity_limit = min(GRIDS - 1, int(_limit(sparsities, sparse)))
@@ -89,6 +90,10 @@ def _limit(values: Floats | Ints, share: float) -> float:
     """The value that about `share` of these exceed. It is below them all for a share of 1."""
     at = int((1 - max(share, _LEAST_SHARE)) * len(values))
     return float(np.partition(values, at)[at]) if share < 1 else -1.0
+
+
+def _count_alone(Y: Floats, fineness: float) -> float:
+    return float(np.count_nonzero(_histogram(Y, fineness, 1)[1]))
 
 
 def _histogram(Y: Floats, fineness: float, grids: int) -> tuple[Ints, Ints]:
@@ -117,12 +122,13 @@ class OutlierSearch:
         self._pivots = _PIVOTS * any(needs_pivots(X.shape[1], metric) for metric in metrics)
         members = {c: at for c, at in enumerate(rows_by_code(codes, len(metrics))) if len(at)}
         sparse_rows = max(_REMOTE_ROWS, _SPARSE_ROWS // max(2, len(members)))
-        self._models = models = []
+        models: list[_ClassModel] = []
         for code, at in members.items():
             some, size = at[:_MOST_LANDMARKS], n * len(at) / len(rows)
             embedding = Embedding(X[some], metrics[code], self._pivots)
             whitens = metrics[code] is None and not self._pivots
             models.append(_ClassModel(rows[some], embedding, whitens, size, sparse_rows))
+        self._models = models
         # Each code's model. The spare last entry is that of `UNLABELLED`, which is -1.
         self._model_of = np.full(len(metrics) + 1, -1, np.int32)
         self._model_of[list(members)] = range(len(members))
@@ -222,10 +228,8 @@ def find_outliers(
     # A class too small to have been drawn is stood for by its first answer.
     classes, firsts = np.unique(answer_codes, return_index=True)
     missed = firsts[~np.isin(classes, sample_codes)][: rows_at_once(points)]
-    rows, sample_codes = (
-        np.append(rows, answered[missed]),
-        np.r_[sample_codes, answer_codes[missed]],
-    )
+    rows = np.append(rows, answered[missed])
+    sample_codes = np.append(sample_codes, answer_codes[missed])
     if sample_codes.max() == UNLABELLED:
         return []
     search = OutlierSearch(rows, points.take(rows), sample_codes, metrics, points.n)

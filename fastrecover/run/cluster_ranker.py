@@ -5,9 +5,9 @@ better one is the minimax distance of single linkage: the widest step on the eas
 sample. It is tried on the data as it is and whitened, beside the strategy's own ranking, and the
 one of the three that would have wasted the fewest questions so far is followed.
 
-The same distance shows where a wrong answer would matter. A wrong "different" makes two neighbouring
-clusters of one. A wrong "same" hides a cluster, and joins its row from further than any before; of
-n rows, about ln n set such a record by chance.
+The same distance shows where a wrong answer would matter. A wrong "different" splits a cluster
+into two neighbours. A wrong "same" that hides a cluster joins its row from further away than any
+before; of n rows, only about ln n set such a record by chance.
 """
 
 from collections.abc import Callable, Sequence
@@ -63,7 +63,7 @@ class _SingleLinkage:
         return nearest
 
     def add(self, place: int, code: int) -> tuple[bool, list[int]]:
-        """Add a row. Returns whether none joined its cluster from further, and the next clusters."""
+        """Add a row. Returns whether it joins from a record distance, and the nearest clusters."""
         distances, founds = self.distances(place), code == len(self._founders)
         straight = np.square(self._sample[self._founders] - self._sample[place]).sum(axis=1)
         others = [c for c in np.lexsort([straight, distances]).tolist() if c != code]

@@ -91,17 +91,17 @@ class PairRecovery(Run[Pair]):
         super()._absorb_all()
 
     def _absorb(self, answers: Mapping[Pair, bool | None]) -> None:
-        partition = self._partition
+        partition, answers_so_far = self._partition, self._runner.context.answers
         before, partition.revised = set(partition.contradicted), False
         for (i, j), same in answers.items():
             partition.add(i, j, same)
-        if partition.revised and len(self._runner.context.answers):
+        if partition.revised and len(answers_so_far):
             self._absorb_all()
             return
         self._pass_on_labels()
         for rows in [rows for rows in partition.contradicted if rows not in before]:
             for row, other in product(rows, rows):
-                self._doubts[Doubt(row, partition.label_of[other], whole=False)] = None
+                self._doubts[Doubt(row, answers_so_far.code_of[other], whole=False)] = None
             warnings.warn(
                 f"the answer {partition.links[rows[0]][rows[1]]} for rows {rows} contradicts other "
                 "answers. It is not used, unless further pairs bear it out.",
@@ -154,11 +154,11 @@ class PairRecovery(Run[Pair]):
 
     def _confirmations(self, pending: list[Pair]) -> Iterator[Pair]:
         """A new pair for each open doubt that has none pending. Settled doubts are dropped."""
-        partition = self._partition
-        links, label_of = partition.links, partition.label_of
+        partition, code_of = self._partition, self._runner.context.answers.code_of
+        links = partition.links
         for doubt in list(self._doubts):
-            rows = partition.members[label_of[doubt.row]] if doubt.whole else [doubt.row]
-            asked = sum(label_of.get(other) == doubt.cluster for i in rows for other in links[i])
+            rows = partition.members[code_of[doubt.row]] if doubt.whole else [doubt.row]
+            asked = sum(code_of.get(other) == doubt.cluster for i in rows for other in links[i])
             if abs(partition.votes(rows)[doubt.cluster]) >= _LEAD or asked >= _MOST_VOTES:
                 del self._doubts[doubt]
                 continue

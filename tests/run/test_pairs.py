@@ -1,4 +1,4 @@
-"""A same-cluster oracle's one wrong answer is outvoted, and its clusters follow from its answers."""
+"""One wrong same-cluster answer is outvoted, and the clusters follow from the answers."""
 
 import warnings
 from itertools import combinations
