@@ -13,10 +13,12 @@ from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric, TreeMetric
 from fastrecover.points import Points
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.learning.spanning import prim
+from fastrecover_kernels.metric import distance
 from fastrecover_kernels.simd import aligned_zeros, padded
 
 _MOST_VALUES = 2**23  # Of X, held at once: 64 MB.
 _MOST_COLUMNS = 64  # Past it, a sample's covariance is too noisy and too dear to whiten by.
+_NORMS = (distance.EUCLIDEAN, distance.CITYBLOCK, distance.CHEBYSHEV)  # The first stands for all.
 _FAR = 1e15  # Coordinates are clipped here, so that their squares fit in float32.
 
 
@@ -38,7 +40,8 @@ def draw_sample(points: Points, size: int, rng: np.random.Generator) -> Ints:
 
 def needs_pivots(m: int, metric: Metric | None) -> bool:
     """Whether the columns are too many, or are not what the metric measures."""
-    return m > _MOST_COLUMNS or not (metric is None or type(metric) is TreeMetric)
+    is_norm = metric is None or (type(metric) is TreeMetric and metric.kind in _NORMS)
+    return m > _MOST_COLUMNS or not is_norm
 
 
 class Embedding:

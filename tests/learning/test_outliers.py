@@ -97,6 +97,13 @@ def test_distances_are_those_of_the_metric(metric, m):
     assert 317 in ranked(X, np.arange(600) % 2, [0, 1], metric)[:4]
 
 
+def test_under_hamming_distance_the_size_of_a_value_does_not_count():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((2000, 40)) < 0.1, rng.integers(1, 1000, (2000, 40)), 0.0)
+    X[317] = 1
+    assert 317 in ranked(X, np.zeros(2000), [0], "hamming")[:2]
+
+
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
 @pytest.mark.parametrize("m", [1, 4, 80])
 def test_classes_of_no_row_one_row_or_one_value_in_any_units(scale, m):
