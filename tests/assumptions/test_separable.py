@@ -2,8 +2,11 @@
 
 import itertools
 import pickle
+import runpy
+import sys
 import warnings
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -306,3 +309,58 @@ def test_whole_numbers_that_differ_by_one(size):
     rng = np.random.default_rng(0)
     start, y = rng.integers(size, size=300), rng.integers(2, size=300)
     exact(np.column_stack([start, start + y]), y)
+
+
+def test_one_wild_row_costs_little():
+    X = cells(2000, 3, 1, 0)[0]
+    X[0] *= 1e9
+    assert exact(X, X[:, 0] > X[:, 1]).n_queries < 60
+
+
+def crowded_border(seed):
+    """Rows at every distance from a border down to rounding, labelled in exact arithmetic."""
+    rng = np.random.default_rng(seed)
+    m, k = int(rng.integers(1, 5)), int(rng.integers(2, 4))
+    X, W = rng.normal(size=(300, m)), rng.normal(size=(m, k))
+    X = X.round() if seed % 3 == 0 else X
+    normal = W[:, 0] - W[:, 1]
+    shrink = 1 - 10.0 ** -rng.integers(0, 19, 200)
+    X[:200] -= np.outer(shrink * (X[:200] @ normal), normal / (normal @ normal))
+    offset = rng.normal(size=m) * 10.0 ** rng.integers(-1, 6)
+    X = (X + offset).astype(np.float32 if seed % 4 == 0 else np.float64)
+    rational = np.vectorize(lambda value: Fraction(float(value)), otypes=[object])
+    return X, ((rational(X) - rational(offset)) @ rational(W)).argmax(axis=1)
+
+
+@pytest.mark.parametrize("seed", range(578, 590))
+def test_rows_at_every_distance_from_a_border(seed):
+    exact(*crowded_border(seed), seed=seed, batch_size=1 + seed % 3)
+
+
+def test_answers_along_a_border_do_not_make_a_cluster_flat():
+    X = np.array(list(itertools.product(np.linspace(0.1, 0.9, 41), repeat=2)))
+    y = np.array([sum(map(Fraction, row)) > 1 for row in X.tolist()])
+    border = np.flatnonzero(np.isclose(X.sum(axis=1), 1) & y)
+    known = {0: False, int(border[0]): True, int(border[-1]): True}
+    early = run(X, y, known=known, budget=0)
+    assert (early.labels == y)[early.codes >= 0].all()
+    exact(X, y, known=known)
+
+
+def test_flat_clusters_and_one_row_off_their_plane():
+    Z, y = cells(5000, 2, 3, 0)
+    X = Z @ np.random.default_rng(0).normal(size=(2, 3))
+    X[7], y[7] = 5.0, 3
+    assert exact(X, y).n_queries < 250
+
+
+def test_the_milp_example_agrees_with_enumeration(monkeypatch, capsys):
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "milp_scenarios.py"))
+    monkeypatch.setattr(sys, "argv", ["milp_scenarios.py", "--scenarios", "60", "--all"])
+    result = example["main"]()
+    assert "Plans that differ: 0." in capsys.readouterr().out
+    plans = np.array(list(itertools.product(range(8), repeat=6)))
+    plans = plans[(plans @ example["HOURS"].T <= example["CAPACITY"]).all(axis=1)]
+    profits = example["PROFIT"] + example["scenarios"](60) @ example["EXPOSURE"]
+    best = plans[(profits @ plans.T).argmax(axis=1)]
+    assert result.labels.tolist() == [" ".join(map(str, plan)) for plan in best]

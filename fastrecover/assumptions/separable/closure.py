@@ -18,7 +18,7 @@ from fastrecover.assumptions.closure import Closure, Cover, Step, Suggestion
 from fastrecover.assumptions.hull.duplicate_rows import DuplicateCover, DuplicateRows
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.assumptions.separable.certificate import certify
-from fastrecover.assumptions.separable.cone import lift
+from fastrecover.assumptions.separable.cone import lift, typical
 from fastrecover.assumptions.separable.search import widest
 from fastrecover.assumptions.separable.version_spaces import OPEN_LEAD, VersionSpaces, groups
 from fastrecover.geometry.frame import Frame
@@ -134,15 +134,16 @@ class SeparableClosure(Closure):
 
     def _lift(self, start: int) -> None:
         """Take in the pool's rows from `start`, and widen the frame until it holds them all."""
-        X, frame = self.pool.X, self.spaces.frame
-        self._Y = np.concatenate([self._Y, lift(frame, X[start:])])
-        off = np.flatnonzero(self._Y[:, 0] == 0) if start else np.arange(len(X))
-        basis = frame.points.astype(X.dtype) if start else X[:0]
-        while len(off):
-            basis = np.vstack([basis, X[off[:: 1 + len(off) // (_FRAME_ROWS + X.shape[1])]]])
-            self.spaces = VersionSpaces(basis)
+        X, stride = self.pool.X, _FRAME_ROWS + self.pool.X.shape[1]
+        if not start:
+            self.spaces = VersionSpaces(typical(X[:: 1 + len(X) // stride]))
+        self._Y = np.concatenate(
+            [self._Y if start else self.spaces.Y, lift(self.spaces.frame, X[start:])]
+        )
+        while len(off := np.flatnonzero(self._Y[:, 0] == 0)):
+            basis = self.spaces.frame.points.astype(X.dtype), X[off[:: 1 + len(off) // stride]]
+            self.spaces = VersionSpaces(np.vstack(basis))
             self._Y = lift(self.spaces.frame, X)
-            off = np.flatnonzero(self._Y[:, 0] == 0)
 
     def _unasked(self) -> Ints:
         """The askable positions, with one for each set of equal rows."""
@@ -181,6 +182,8 @@ class SeparableClosure(Closure):
             if due and not (leads < OPEN_LEAD).any():
                 if size < min(_SECOND_LOOK * self._window, len(self._open)):
                     size = _SECOND_LOOK * self._window + count
+                elif askable[off := self._off_flats()].any():
+                    return off[askable[off]][:count]
                 elif not self._prove_all(askable):
                     break
                 streak = 0
@@ -207,6 +210,20 @@ class SeparableClosure(Closure):
         self._shortlist = rows[order]
         return borders[order], leads[order]
 
+    def _off_flats(self) -> Ints:
+        """For each cluster that seems flat, a row that would show it not to be. A cluster that is
+        the likeliest for no such row is taken to be flat."""
+        spaces, rows, found = self.spaces, self._unasked(), []
+        for code in filter(spaces.seems_flat, range(spaces.k)):
+            own = spaces.hull(code).frame
+            off = rows[np.isinf(own.locate(self.pool.X, rows)[1])]
+            if len(off) < len(rows):  # With no row on the flat, there is nothing to prove.
+                off = off[spaces.winners(self._Y, off, self._possible) == code]
+                found += off[:1].tolist()
+                if not len(off):
+                    spaces.flat |= {(code, own.rank)}
+        return np.array(found, np.int64)
+
     def _prove_all(self, askable: Bools) -> bool:
         """Run the LPs on every open row. Returns whether any is left to ask about."""
         rows = self._open[self.pool.askable()[self._open]]
@@ -230,8 +247,9 @@ class SeparableClosure(Closure):
         plan = np.array(widest(spaces, self._Y, rows, codes, size, least, self.rng), np.int64)
         if self.k and len(plan) < size:
             # The directions are used up. Any row outside its cluster's hull could still be alone.
+            plan = np.union1d(plan, self._off_flats())
             for code, places in groups(codes):
-                pool.prove(rows[places][spaces.hull(code).proves(pool.X, rows[places])], code)
+                pool.prove(rows[places][spaces.in_hull(code, pool.X, rows[places])], code)
             rows = np.setdiff1d(self._unasked(), plan)
             plan = np.append(plan, rows[self._Y[rows, 0].argsort()])[:size]
             plan = plan[pool.codes[plan] == UNLABELLED]

@@ -20,6 +20,7 @@ from fastrecover_kernels.simd import padded
 
 # For frames that only pick candidates: a point anywhere near their affine hull is on it.
 _ROUGHLY = PROVING._replace(off_hull=32, widens=True, exact_integers=False)
+_WILD = 1e3  # Median deviations. Nearer values cost a frame three of its sixteen digits at most.
 _WHITENING_ROUNDS = 2  # Further rounds cost more than the LPs that a rounder polytope saves.
 
 
@@ -31,6 +32,17 @@ def lift(frame: Frame, X: Floats) -> Floats:
     Y[:, 0] = 1 / np.sqrt(1 + norms)
     np.multiply(coordinates[:, : frame.rank], Y[:, :1], out=Y[:, 1 : frame.rank + 1])
     return Y
+
+
+def typical(X: Floats) -> Floats:
+    """The rows that are not far out in any column. A frame fitted to one wild value would squeeze
+    all the others to within rounding of each other."""
+    halves = X.astype(np.float64) / 2  # So that no difference overflows.
+    offsets = np.abs(halves - np.median(halves, axis=0))
+    middle = (np.count_nonzero(offsets == 0, axis=0) + len(X)) // 2  # Of those that are not 0.
+    usual = np.sort(offsets, axis=0)[np.minimum(middle, len(X) - 1), np.arange(X.shape[1])]
+    kept = (offsets / _WILD <= usual).all(axis=1)
+    return X[kept] if kept.any() else X
 
 
 def frame_of(points: Floats) -> tuple[Frame, float]:

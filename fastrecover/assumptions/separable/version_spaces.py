@@ -56,6 +56,7 @@ class VersionSpaces:
         self._sites: Floats = np.zeros((0, 0, 3))
         self._hulls: dict[int, ExpandedHull] = {}
         self._cones: dict[tuple[int, int], tuple[int, Cone]] = {}  # With its number of answers.
+        self.flat: frozenset[tuple[int, int]] = frozenset()  # Clusters, each with its known rank.
         self._lag = _LAG
 
     def __getstate__(self) -> dict[str, Any]:
@@ -131,6 +132,20 @@ class VersionSpaces:
             self._hulls[code] = ExpandedHull(self.X[self.codes == code], 0.0)
         return self._hulls[code]
 
+    def seems_flat(self, code: int) -> bool:
+        """Whether a cluster's answers lie on a tilted flat that is not known to hold all of it.
+
+        Such a flat is known only to within rounding. It may be the cluster's border, where
+        rounding decides the labels, so its hull proves nothing yet.
+        """
+        own = self.hull(code).frame
+        return own.tilted and own.rank < self.frame.rank and (code, own.rank) not in self.flat
+
+    def in_hull(self, code: int, X: Floats, rows: Ints) -> Bools:
+        if self.seems_flat(code):
+            return np.zeros(len(rows), np.bool_)
+        return self.hull(code).proves(X, rows)
+
     def exclude(self, rival: int, X: Floats, Y: Floats, rows: Ints) -> Bools:
         """Which of these rows are proved not to be in `rival`, by the clusters that lead it."""
         leads, out = np.empty((len(rows), self.k)), np.zeros(len(rows), np.bool_)
@@ -158,7 +173,7 @@ class VersionSpaces:
         for winner, places in groups(winners):
             # A flat cluster can lie on the very surface of its cones, where they are in doubt.
             if many or self.error == np.inf or self.hull(winner).frame.rank < self.frame.rank:
-                places = places[self.hull(winner).proves(X, rows[places])]
+                places = places[self.in_hull(winner, X, rows[places])]
                 possible[rows[places]], winners[places] = np.arange(self.k) == winner, UNLABELLED
         rows, winners = rows[winners >= 0], winners[winners >= 0]
         for rival in range(self.k):
@@ -180,5 +195,5 @@ class VersionSpaces:
                 codes[start + rows] = possible[rows].argmax(axis=1)
                 continue
             for winner, places in groups(self.winners(Y, rows, possible)):
-                codes[start + rows[places][self.hull(winner).proves(part, rows[places])]] = winner
+                codes[start + rows[places][self.in_hull(winner, part, rows[places])]] = winner
         return codes
