@@ -71,10 +71,15 @@ def test_every_proved_row_is_forced_according_to_an_independent_lp(budget):
         assert not any(could_be(X, result.answers, X[row], j) for j in set(y.tolist()) - {y[row]})
 
 
-@pytest.mark.parametrize(("m", "k", "most"), [(1, 2, 25), (8, 2, 140), (3, 6, 330), (2, 100, 2400)])
+@pytest.mark.parametrize(("m", "k", "most"), [(1, 2, 25), (8, 2, 140), (3, 6, 330)])
 def test_few_questions(m, k, most):
     X, y = cells(20_000, m, k, 1)
     assert exact(X, y).n_queries <= most
+
+
+def test_a_hundred_clusters():
+    X, y = cells(3000, 2, 100, 1)
+    assert exact(X, y, batch_size=8).n_queries < 1500
 
 
 def test_one_cluster_takes_one_question():

@@ -247,7 +247,7 @@ class SeparableClosure(Closure):
         plan = np.array(widest(spaces, self._Y, rows, codes, size, least, self.rng), np.int64)
         if self.k and len(plan) < size:
             # The directions are used up. Any row outside its cluster's hull could still be alone.
-            plan = np.union1d(plan, self._off_flats())
+            plan = np.append(plan, np.setdiff1d(self._off_flats(), plan))
             for code, places in groups(codes):
                 pool.prove(rows[places][spaces.in_hull(code, pool.X, rows[places])], code)
             rows = np.setdiff1d(self._unasked(), plan)
