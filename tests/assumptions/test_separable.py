@@ -178,6 +178,31 @@ def test_without_k_the_search_finds_a_lone_row(seed):
     assert exact(X, y, None, seed=seed).n_queries < 550
 
 
+def test_without_k_rows_are_guessed_and_audited():
+    X, y = cells(20_000, 2, 4, 0)
+    result = exact(X, y, None)
+    assert set(result.source.tolist()) == {fr.Source.ASKED, fr.Source.GUESSED}
+    assert result.error_bound <= 0.01
+    assert "never met" in str(result)
+    again = exact(X, y, None, known=result.answers, seed=1)
+    assert again.n_queries - again.n_checks <= 10
+
+
+def test_a_cluster_that_turns_up_late_is_no_refutation():
+    X, y = cells(5000, 8, 2, 0)
+    with fr.Recovery(X, fr.Separable(), checks=0, seed=0) as live:
+        while len(rows := live.ask(8)):
+            live.tell(rows, y[rows])
+        directions = np.random.default_rng(0).normal(size=(8, 50))
+        corner = next(row for row in (X @ directions).argmax(axis=0) if row not in live.answers)
+        y[corner] = 2
+        live.tell([corner], [2])
+        while len(rows := live.ask(8)):
+            live.tell(rows, y[rows])
+        assert (live.result().labels == y).all()
+        assert not live.result().violations
+
+
 def test_more_clusters_than_stated_refute_it():
     X, y = cells(600, 2, 4, 0)
     with pytest.warns(fr.AssumptionWarning, match="Separable"):

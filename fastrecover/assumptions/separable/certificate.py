@@ -14,7 +14,7 @@ from fastrecover.assumptions.closure import Step
 from fastrecover.assumptions.separable.cone import lift
 from fastrecover.assumptions.separable.separability import cone_weights
 from fastrecover.assumptions.separable.version_spaces import VersionSpaces
-from fastrecover.tolerances import CONE_HEIGHT
+from fastrecover.tolerances import LEVEL_SLACK
 from fastrecover_kernels.jit import Floats, Ints
 
 
@@ -28,7 +28,6 @@ def certify(
 ) -> Step:
     """One step from the answers, which are at `rows`, to a row that was proved to be in `code`."""
     y, d = lift(spaces.frame, point[None])[0], spaces.frame.rank + 1
-    close = CONE_HEIGHT * spaces.error
 
     def combine(witness: int, rival: int) -> tuple[float, Floats]:
         members, signs = spaces.pair(witness, rival)
@@ -42,14 +41,18 @@ def certify(
 
     residual, weights = combine(code, code) if y[0] else (np.inf, y[:0])
     lines, excluded = [weights], []
-    if residual <= close or (y[0] and spaces.hull(code).proves(point[None], np.arange(1))[0]):
+    if residual <= LEVEL_SLACK or (y[0] and spaces.hull(code).proves(point[None], np.arange(1))[0]):
         text = f"X[{row}] = {terms(weights)}, which is in the convex hull of {classes[code]!r}."
     else:
         lines, text = [], f"Of the clusters met, only {classes[code]!r} is left for row {row}."
         for rival in (j for j in range(spaces.k) if j != code):
             least, witness = np.inf, code
             for other in dict.fromkeys([code, *range(spaces.k)]):
-                if least > close and other != rival and (tried := combine(other, rival))[0] < least:
+                if (
+                    least > LEVEL_SLACK
+                    and other != rival
+                    and (tried := combine(other, rival))[0] < least
+                ):
                     (least, weights), witness = tried, other
             lines.append(weights)
             excluded.append(classes[rival])

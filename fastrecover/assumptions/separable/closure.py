@@ -30,6 +30,9 @@ _WINDOW, _LEAST_WINDOW = 2048, 32  # Leads, and rows, scanned for a question: ab
 _SECOND_LOOK = 16  # So many windows are scanned before a round of LPs is taken to be needed.
 _ROUND = 160  # The fewest answers between two such rounds, each of which may build every cone.
 _STREAK = 16  # So many best rows in turn that needed no question bring the next round forward.
+# After so many questions that the LP before each did not save, only one in so many has one. With a
+# dozen columns that saves a fifth of the time, for 1% more questions.
+_PATIENCE, _THINNING = 32, 4
 # Among rows near a border, the weights for being near a third cluster, where an answer tells more
 # than one bit, and for being far out, where unseen clusters are. Each saves up to a tenth.
 _JUNCTION, _OUTLYING = 0.3, 0.5
@@ -90,6 +93,7 @@ class SeparableClosure(Closure):
         self._shortlist = self._open
         self._cursor = 0
         self._next_round = 0  # At so many answers, the LPs may run on every open row again.
+        self._unproved = 0  # Questions in a row that an LP might have saved, but did not.
         self._plan: list[int] = []  # The search's next questions.
         self._searched = 0  # Answers to the search since it last met a cluster.
         self._next_sweep = 0  # At so many of those, the search wants more outliers in the pool.
@@ -137,9 +141,8 @@ class SeparableClosure(Closure):
         X, stride = self.pool.X, _FRAME_ROWS + self.pool.X.shape[1]
         if not start:
             self.spaces = VersionSpaces(typical(X[:: 1 + len(X) // stride]))
-        self._Y = np.concatenate(
-            [self._Y if start else self.spaces.Y, lift(self.spaces.frame, X[start:])]
-        )
+            self._Y = self.spaces.Y
+        self._Y = np.concatenate([self._Y, lift(self.spaces.frame, X[start:])])
         while len(off := np.flatnonzero(self._Y[:, 0] == 0)):
             basis = self.spaces.frame.points.astype(X.dtype), X[off[:: 1 + len(off) // stride]]
             self.spaces = VersionSpaces(np.vstack(basis))
@@ -156,10 +159,9 @@ class SeparableClosure(Closure):
         if not len(positions) and not self.complete:
             positions = self._search(count, pending)
             if len(positions):
-                long = self._searched >= _LONG_SEARCH * (self.spaces.frame.rank + 1)
-                return Suggestion(
-                    positions, bool(self.k) and self._searched >= self._next_sweep, long
-                )
+                fringe = self.k is not None and self._searched >= self._next_sweep
+                costly = self._searched >= _LONG_SEARCH * (self.spaces.frame.rank + 1)
+                return Suggestion(positions, fringe, costly)
         if len(positions) or len(pending):
             return Suggestion(positions)
         if self.complete or self.k is None:
@@ -191,8 +193,12 @@ class SeparableClosure(Closure):
             chosen = _in_turn(borders, leads, count)
             rows, rivals = self._shortlist[chosen], borders[chosen] % self.spaces.k
             for at in np.flatnonzero(leads[chosen] >= OPEN_LEAD).tolist():
+                self._unproved += 1
+                if self._unproved > _PATIENCE and self._unproved % _THINNING:
+                    continue
                 out = self.spaces.exclude(int(rivals[at]), self.pool.X, self._Y, rows[at : at + 1])
                 self._possible[rows[at], rivals[at]] = not out[0]
+                self._unproved *= not out[0]
             if len(rows := rows[self._possible[rows, rivals]]):
                 return rows
             streak += 1
@@ -235,7 +241,7 @@ class SeparableClosure(Closure):
     def _search(self, count: int, pending: Ints) -> Ints:
         askable = self.pool.askable()
         askable[pending] = False
-        self._plan = [row for row in self._plan if not self.pool.asked[row]]
+        self._plan = [row for row in self._plan if askable[row] or row in pending]
         if not self._plan and not len(pending):
             self._plan = self._new_plan(max(count, _FIRST_SEARCH, self._searched // 2))
         plan = np.array(self._plan, np.int64)
@@ -279,7 +285,13 @@ class SeparableClosure(Closure):
 
     def unresolved(self) -> int:
         left = super().unresolved()
-        return min(left, len(self._open)) if self.complete or self.k is None else left
+        if self.spaces.k < 2 or (self.k and self._searched > _FIRST_SEARCH):
+            return left
+        share = 1.0
+        if len(self._open) and not self._next_round:  # No LP has run, so a sample's leads stand in.
+            leads = self.spaces.contest(self._Y, self._open[:_LEAST_WINDOW], self._possible)[1]
+            share = float(np.mean(leads < 2 * OPEN_LEAD))
+        return min(left, int(share * len(self._open)))
 
     def likeliest(self, point: Floats) -> Sequence[int]:
         """The winner among the posterior means, then the winner without it, and so on."""
