@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -164,17 +164,3 @@ def as_rng(seed: Any) -> np.random.Generator:
     except (TypeError, ValueError) as error:
         message = f"seed must be None, a whole number from 0 or a Generator, not {seed!r}"
         raise type(error)(message) from error
-
-
-def as_label(value: Any, name: str, row: int) -> Hashable:
-    """One label as a plain Python value. None, which means "don't know", passes."""
-    if isinstance(value, np.generic) and value.dtype.kind in "biufUS":
-        value = value.item()
-    try:
-        hash(value)
-    except TypeError:
-        raise TypeError(f"{name} for row {row} must be hashable, not {value!r}") from None
-    same = value == value
-    if not (isinstance(same, bool | np.bool_) and same):
-        raise ValueError(f'{name} for row {row} is {value!r}: "don\'t know" is written None')
-    return value

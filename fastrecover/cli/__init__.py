@@ -1,11 +1,20 @@
 """The command line."""
 
+from typing import Any
+
 import click
 
 from fastrecover.cli import demo, margin, recover
 
 
+class _Commands(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        """Arguments are taken as typed. On Windows, click would expand them as globs."""
+        return super().main(*args, **{**options, "windows_expand_args": False})
+
+
 @click.group(
+    cls=_Commands,
     commands=[demo.demo, recover.recover, margin.margin],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -8,6 +8,7 @@ import numpy as np
 
 import fastrecover as fr
 from fastrecover import parallel
+from fastrecover.cli.labels import read_labels
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
 from fastrecover.cli.report import plain_errors, report
 from fastrecover.cli.tables.reader import listed
@@ -18,9 +19,7 @@ from fastrecover.run.progress import compile_notice
 
 
 @click.command()
-@click.option(
-    "--truth", metavar="COLUMN", required=True, help="The labels, or a .npy file of them."
-)
+@click.option("--truth", metavar="COLUMN", required=True, help="The labels, or a file of them.")
 @click.option("--metric", metavar="NAME", default="euclidean", show_default=True)
 @click.option("--only", type=click.Choice(["hull", "metric"]), help="Measure one margin alone.")
 @file_options
@@ -36,28 +35,32 @@ def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: 
       fastrecover margin points.csv --truth kind
       fastrecover margin points.npz --truth y --only metric --metric cosine --json
     """
+    choice, dialect = how_to_read(options)
     with (
         plain_errors(),
         compile_notice(None),
         parallel.limit(options["threads"]),
-        open_table(file, *how_to_read(options)) as table,
+        open_table(file, choice, dialect) as table,
     ):
-        for row in np.flatnonzero(table.truth == UNLABELLED)[:1]:
+        truth = read_labels(table, choice, dialect, "--truth")
+        assert truth is not None
+        points, features = table.points(stated=True)
+        for row in np.flatnonzero(truth.codes == UNLABELLED)[:1]:
             raise ValueError(f"--truth has no label in row {row} (the first row of data is 0)")
         margins = {}
         if only != "hull":  # First, so that a wrong metric is refused at once.
-            margins["metric"] = fr.metric_margin(table.X, table.truth, metric)
+            margins["metric"] = fr.metric_margin(points, truth.codes, metric)
         if only != "metric":
-            margins["hull"] = fr.hull_margin(table.X, table.truth)
-        summary: dict[str, Any] = {"rows": table.n, "features": table.features, "metric": metric}
-        lines = [f"{table.n:,} rows in {len(table.classes):,} clusters."]
+            margins["hull"] = fr.hull_margin(points, truth.codes)
+        summary: dict[str, Any] = {"rows": table.n, "features": features, "metric": metric}
+        lines = [f"{table.n:,} rows in {len(truth.classes):,} clusters."]
         titles = {"hull": "Convex hull margin", "metric": f"One-versus-all margin ({metric})"}
         for kind in sorted(margins):
-            found = summary[f"{kind}_margin"] = _named(margins[kind], table.classes)
+            found = summary[f"{kind}_margin"] = _named(margins[kind], truth.classes)
             lines.append(f"{titles[kind]}: {found['gamma']:.6g}")
             if found["witness"]:
                 lines[-1] += f", set by cluster {found['cluster']!r} and row {found['witness'][0]}"
-        report(summary, "\n".join([*lines, f"Features: {listed(table.features)}."]), as_json)
+        report(summary, "\n".join([*lines, f"Features: {listed(features)}."]), as_json)
 
 
 def _named(found: Margin, classes: list[Any]) -> dict[str, Any]:

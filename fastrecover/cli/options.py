@@ -13,9 +13,9 @@ from fastrecover.cli.tables.table import Columns
 
 
 def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
-    value = "\t" if value in ("tab", "\\t") else value
+    value = {"tab": "\t", "\\t": "\t", "space": " "}.get(value or "", value)
     if value is not None and (len(value) != 1 or value in '"\r\n'):
-        raise click.BadParameter("it must be one character, or the word tab")
+        raise click.BadParameter("it must be one character, or the word tab or space")
     return value
 
 
@@ -56,6 +56,8 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def how_to_read(options: dict[str, Any]) -> tuple[Columns, Dialect]:
     def pick(kind: Any) -> Any:
-        return kind(**{field.name: options[field.name] for field in fields(kind)})
+        return kind(
+            **{field.name: options[field.name] for field in fields(kind) if field.name in options}
+        )
 
     return pick(Columns), pick(Dialect)

@@ -1,6 +1,9 @@
 """`fastrecover recover`."""
 
 import sys
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -11,17 +14,20 @@ import numpy as np
 
 import fastrecover as fr
 from fastrecover import parallel
+from fastrecover.cli.labels import Labels, Spelling, read_labels, read_scores
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
 from fastrecover.cli.oracles.program import ProgramOracle
 from fastrecover.cli.oracles.prompt import prompt_loop
 from fastrecover.cli.report import Exit, plain_errors, report
 from fastrecover.cli.tables.database import import_duckdb
 from fastrecover.cli.tables.output import SUFFIXES, write_labels
-from fastrecover.cli.tables.reader import listed, pieces
-from fastrecover.cli.tables.table import Table, open_table, truth_file
+from fastrecover.cli.tables.reader import listed
+from fastrecover.cli.tables.table import Table, open_table
 from fastrecover.points import UNLABELLED
+from fastrecover.points.columns import pieces
 from fastrecover.results.result import Result
 from fastrecover.run.base import Run
+from fastrecover.run.options import Options
 from fastrecover.run.pairs import PairRecovery
 from fastrecover.run.progress import compile_notice
 from fastrecover.run.recover import feed
@@ -31,10 +37,16 @@ from fastrecover.strategies.strategy import Source
 from fastrecover_kernels.jit import Ints
 
 _FOR_THE_RUN = ("checks", "max_error", "confidence", "budget", "batch_size", "seed")
+_LABELS = ("--truth", "--known", "--prior")
+_ANY_NUMBER = sys.maxsize  # Stands for --separable with no K.
 _EXCLUSIVE = [
     ("hull_margin", "metric_margin"),
     ("hull_margin", "metric"),
+    ("separable", "hull_margin"),
+    ("separable", "metric_margin"),
+    ("separable", "metric"),
     ("truth", "command"),
+    ("known", "pairs"),
     ("journal", "no_journal"),
 ]
 
@@ -46,19 +58,29 @@ _EXCLUSIVE = [
 @click.option(
     "--metric", metavar="NAME", help="Its metric, by SciPy's name. By default, euclidean."
 )
-@click.option("--truth", metavar="COLUMN", help="Take the answers from a column, or a .npy file.")
+@click.option(
+    "--separable",
+    metavar="[K]",
+    is_flag=False,
+    flag_value=_ANY_NUMBER,
+    type=int,
+    help="Assume a hyperplane between every two of K clusters.",
+)
+@click.option("--truth", metavar="COLUMN", help="Take the answers from a column, or a file.")
+@click.option("--known", metavar="COLUMN", help="Labels in hand, or an earlier output.")
+@click.option("--prior", metavar="COLUMN", help="A cheap model's labels, or a file of them.")
+@click.option("--prior-score", metavar="COLUMN", help="How sure it is: higher is surer.")
+@click.option("--show", metavar="A,B,...", multiple=True, help="What the oracle sees of a row.")
 @click.option("--command", metavar="CMD", help="Take the answers from a program, as JSON lines.")
 @click.option("--timeout", type=click.FloatRange(0, 1e6, min_open=True), help="Seconds a reply.")
 @click.option("--pairs", is_flag=True, help="Ask only whether two rows share a cluster.")
 @click.option("--journal", type=Path, help="Keep the answers here. By default, OUTPUT.journal.")
 @click.option("--no-journal", is_flag=True, help="Keep no journal, as with --truth by default.")
 @click.option("--checks", type=int, help="Questions that test the margin; 0 trusts it.")
-@click.option(
-    "--max-error", default=0.01, show_default=True, help="Share of guesses allowed wrong."
-)
-@click.option("--confidence", default=0.95, show_default=True, help="Of the error bound.")
+@click.option("--max-error", type=float, help="Share allowed wrong; 0.01 if nothing is assumed.")
+@click.option("--confidence", default=Options.confidence, show_default=True, help="Of the bound.")
 @click.option("--budget", type=int, help="The most questions, the journal's included.")
-@click.option("--batch-size", default=1, show_default=True, help="Questions chosen at a time.")
+@click.option("--batch-size", default=Options.batch_size, show_default=True, help="Rows at a time.")
 @click.option("--seed", type=int, help="The same seed gives the same questions.")
 @file_options
 @threads_option
@@ -66,40 +88,50 @@ _EXCLUSIVE = [
 def recover(file: Path, as_json: bool, **options: Any) -> None:
     """Label every row of FILE by asking about a few.
 
-    FILE is a .csv, .tsv, .parquet, .npy or .npz. Without --truth or --command, you answer at the
-    prompt. Without a margin, the labels are guessed and then audited.
+    FILE is delimited text, JSON lines, .parquet, .npy or .npz. Without --truth or --command, you
+    answer at the prompt. With nothing assumed, the labels are guessed and then audited.
 
     \b
     Examples:
       fastrecover recover points.csv --id name --hull-margin 0.2 -o labels.csv
+      fastrecover recover texts.jsonl --show text --known topic -o labels.csv
       fastrecover recover points.npy --command "node oracle.js" -o labels.parquet
       fastrecover recover points.csv --truth kind --metric-margin 0.1 -o labels.csv
 
     The exit code is 0 when done, 1 after a failure, 2 for bad input, 3 when the budget or /quit
     stopped the run, and 130 after Ctrl-C. The same command resumes from the journal.
     """
-    with plain_errors(), compile_notice(None), parallel.limit(options["threads"]):
-        _refuse_clashes(options)
+    with (
+        plain_errors(),
+        compile_notice(None),
+        parallel.limit(options["threads"]),
+        ExitStack() as stack,
+    ):
+        _settle_clashes(options)
         assume, (output, journal) = _assumption(options), _targets(file, options)
+        choice, dialect = how_to_read(options)
+        table = stack.enter_context(open_table(file, choice, dialect))
+        truth, known, prior = (read_labels(table, choice, dialect, name) for name in _LABELS)
+        scores = read_scores(table, choice, dialect)
+        bare = table.X is None and prior is not None
+        X, features = (None, []) if bare else table.points(stated=assume is not None)
         kind = PairRecovery if options["pairs"] else Recovery
-        settings = {name: options[name] for name in _FOR_THE_RUN}
-        with (
-            open_table(file, *how_to_read(options)) as table,
-            kind(table.X, assume, journal=journal, **settings) as run,
-        ):
-            try:
-                _answer(run, table, options)
-                result = run.result()
-                write_labels(output, options["output"].suffix.lower(), table, result)
-            except BaseException as error:
-                if journal and run.answers:
-                    error.add_note(f"The same command resumes from the answers in {journal}.")
-                raise
-            summary = {**summarise(result), "features": table.features, "wrong": None}
-            lines = [repr(result), f"Features: {listed(table.features)}."]
-            if table.truth is not None and not options["pairs"]:
-                summary["wrong"] = _count_wrong(result, table.truth, table.classes)
-                lines.append(f"Wrong against the truth: {summary['wrong']:,}.")
+        start = partial(kind, X, assume, journal=journal, **{o: options[o] for o in _FOR_THE_RUN})
+        run, spell = _begin(start, known, prior, scores, options["pairs"])
+        stack.enter_context(run)
+        try:
+            _answer(run, table, truth, spell, options)
+            result = run.result()
+            write_labels(output, options["output"].suffix.lower(), table, result)
+        except BaseException as error:
+            if journal and run.answers:
+                error.add_note(f"The same command resumes from the answers in {journal}.")
+            raise
+        summary = {**summarise(result), "features": features, "wrong": None}
+        lines = [repr(result), f"Features: {listed(features) or 'none'}."]
+        if truth is not None and not options["pairs"]:
+            summary["wrong"] = _count_wrong(result, truth.codes, [*map(spell, truth.classes)])
+            lines.append(f"Wrong against the truth: {summary['wrong']:,}.")
         lines.append(f"Wrote {options['output']}." + (f" Journal: {journal}" if journal else ""))
         report({**summary, "output": output, "journal": journal}, "\n".join(lines), as_json)
     sys.exit(Exit.DONE if result.finished else Exit.UNFINISHED)
@@ -120,7 +152,12 @@ def summarise(result: Result) -> dict[str, Any]:
     }
 
 
-def _refuse_clashes(options: dict[str, Any]) -> None:
+def _settle_clashes(options: dict[str, Any]) -> None:
+    if options["truth"] and options["command"] and not (options["known"] or options["pairs"]):
+        warnings.warn("beside --command, --truth is read as --known", stacklevel=1)
+        options["known"], options["truth"] = options["truth"], None
+    if options["prior_score"] and not options["prior"]:
+        raise click.UsageError("--prior-score needs --prior")
     for names in _EXCLUSIVE:
         if all(options[name] is not None and options[name] is not False for name in names):
             one, other = (name.replace("_", "-") for name in names)
@@ -128,6 +165,8 @@ def _refuse_clashes(options: dict[str, Any]) -> None:
 
 
 def _assumption(options: dict[str, Any]) -> Any:
+    if (k := options["separable"]) is not None:
+        return fr.Separable(None if k == _ANY_NUMBER else k)
     if options["hull_margin"] is not None:
         return fr.HullMargin(options["hull_margin"])
     if options["metric_margin"] is not None or options["metric"]:
@@ -144,10 +183,10 @@ def _targets(file: Path, options: dict[str, Any]) -> tuple[Path, Path | None]:
         import_duckdb()
     if journal is None and options["truth"] is None and not options["no_journal"]:
         journal = f"{options['output']}.journal"
-    given = {"FILE": file, "--truth": truth_file(options["truth"])}
-    given |= {"--journal": journal, "--output": options["output"]}
-    paths: dict[str, Path] = {}
-    for name, value in given.items():
+    named = how_to_read(options)[0].about_labels()
+    files = {"FILE": file} | {name: value for name, value in named.items() if Path(value).is_file()}
+    paths = {name: as_path(value, name) for name, value in files.items()}
+    for name, value in (("--journal", journal), ("--output", options["output"])):
         if value is not None:
             path = as_path(value, name)
             for other in (other for other in paths if same_file(paths[other], path)):
@@ -157,14 +196,40 @@ def _targets(file: Path, options: dict[str, Any]) -> tuple[Path, Path | None]:
     return paths["--output"], paths.get("--journal")
 
 
-def _answer(run: Run[Any], table: Table, options: dict[str, Any]) -> None:
-    if table.truth is not None:
-        feed(run, partial(_look_up, table.truth, table.classes))
+def _begin(
+    start: Callable[..., Run[Any]],
+    known: Labels | None,
+    prior: Labels | None,
+    scores: Any,
+    pairs: bool,
+) -> tuple[Run[Any], Spelling]:
+    """A run that has the labels in hand, spelt as its journal spells them."""
+
+    def start_with(spell: Spelling) -> Run[Any]:
+        return start(prior=prior and fr.Prior(prior.spelt(spell), scores))
+
+    classes = [label for given in (known, prior) if given and not pairs for label in given.classes]
+    run = start_with(first := Spelling(classes, ()))
+    spell = Spelling(classes, run.answers.values())
+    if prior and any(spell(label) != first(label) for label in prior.classes):
+        run.close()
+        run = start_with(spell)
+    if known:
+        rows = np.flatnonzero(known.codes != UNLABELLED)
+        run.tell(rows, known.spelt(spell)[rows])
+    return run, spell
+
+
+def _answer(
+    run: Run[Any], table: Table, truth: Labels | None, spell: Spelling, options: dict[str, Any]
+) -> None:
+    if truth is not None:
+        feed(run, partial(_look_up, truth.codes, [*map(spell, truth.classes)]))
     elif options["command"] is not None:
-        with ProgramOracle(options["command"], table, options["timeout"]) as child:
-            feed(run, child)
+        with ProgramOracle(options["command"], run, table, options["timeout"], spell) as program:
+            feed(run, program)
     else:
-        prompt_loop(run, table)
+        prompt_loop(run, table, spell)
 
 
 def _look_up(truth: Ints, classes: list[Any], questions: Ints) -> list[Any]:

@@ -12,20 +12,22 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrecover_kernels.jit import Floats, Ints
 
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".")
 """How text spells a missing value of a feature, in lower case."""
 
-VECTOR = re.compile(r"\[\s*[-+.]*\d(?i:[-+\d\s.,e]++|nan|null|none|inf)*+\]")
+VECTOR = re.compile(r"(?is)\[\s*[-+.]*\d[-+\d.e]*([\s,]+([-+.\d]|nan|null|none|inf).*)?\s*\]")
 _AMOUNT = re.compile(  # A number, perhaps with marks that must be refused and not passed over.
     r"[-+\u2212($€£\s]*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[-%)$€£]?( [^\W\d]{1,3})?"
 )
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1(\d\d|\d{4}|\d)([ T].*)?|\d\d?:\d\d.{0,12}")
+UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # What pandas calls its index.
 _COUNTER_NAME = re.compile(
     r"(.*[\W_])?(?i:id|idx|index|row|row_?(id|num|names?)|no|nr|key|serial|seq|counter)\.?"
-    r"|.*[a-z](Id|ID)|#?|Unnamed: \d+|__index_level_\d+__"
+    rf"|.*[a-z](Id|ID)|#|{UNNAMED.pattern}"
 )
 _LEVELS = 64  # The commonest categories get a feature each, which bounds a column's width.
 _WORDS = 4  # Cells with more words than this on average are prose, however often they repeat.
@@ -40,12 +42,16 @@ class Kind(Enum):
 
     NUMBER = "numbers"
     FLAG = "the words true and false"
+    TIME = "dates that the user named, in seconds"
     CATEGORY = "categories"
     COUNTER = "a row counter"
     TEXT = "text"
     DATE = "dates"
     EMPTY = "no values"
     OTHER = "nested values"
+
+
+COORDINATES = frozenset({Kind.NUMBER, Kind.FLAG, Kind.TIME})
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,7 @@ class Frame:
 
     def numbers(self) -> Ints:
         """The places of the values that were written as numbers, whichever are features."""
-        written = (Kind.NUMBER, Kind.FLAG) if self.named else (Kind.NUMBER,)
+        written = COORDINATES if self.named else {Kind.NUMBER}
         return self.places([column.kind in written for column in self.columns])
 
 
@@ -133,6 +139,8 @@ def classify_text(name: Any, cells: Sequence[str | None], numbers: bool = True) 
         return Column(name, Kind.EMPTY)
     if {cell.lower() for cell in counts} <= {"true", "false"}:
         return Column(name, Kind.FLAG, 1)
+    if all(cell.startswith("{") for cell in counts):
+        return Column(name, Kind.OTHER)
     if 2 * matching(_DATE).total() > total:
         return Column(name, Kind.DATE)
     if 2 * (vectors := matching(VECTOR)).total() > total:
@@ -151,6 +159,15 @@ def classify_text(name: Any, cells: Sequence[str | None], numbers: bool = True) 
 
 def as_category(name: Any, cells: Sequence[str | None]) -> Column:
     return Column(name, Kind.CATEGORY, 1, tuple(sorted(dict(_count(cells).most_common(_LEVELS)))))
+
+
+def encode_words(column: Column, cells: Sequence[Any]) -> NDArray[Any]:
+    """Each cell's place in the column's levels, or -1. Words for booleans are 0, 1 or NaN."""
+    words = (str(cell).strip() for cell in cells)
+    if column.kind is Kind.FLAG:
+        return np.array([{"false": 0, "true": 1}.get(w.lower(), np.nan) for w in words], np.float16)
+    code = {level: at for at, level in enumerate(column.levels)}
+    return np.array([code.get(word, -1) for word in words], np.int8)
 
 
 def _count(cells: Sequence[str | None]) -> Counter[str]:

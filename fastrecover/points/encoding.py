@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.points.array import ArrayPoints
-from fastrecover.points.columns import Column, Frame, Kind, find_counters
+from fastrecover.points.columns import COORDINATES, Column, Frame, Kind, find_counters
 from fastrecover.points.frames import as_frame, column_names
 from fastrecover.points.source import Points
 from fastrecover.validation import as_floats, as_table, check_columns, check_shape
@@ -36,7 +36,7 @@ class FramePoints(ArrayPoints):
         gaps, means = (np.zeros(frame.width),) * 2 if exact else _survey(frame, name)
         kinds = _choose(frame, gaps, cells, name, note)
         self.features = [own for own, kind in zip(names, kinds, strict=True) if kind]
-        self._plain = frame.places([kind in (Kind.NUMBER, Kind.FLAG) for kind in kinds])
+        self._plain = frame.places([kind in COORDINATES for kind in kinds])
         self._means = means[self._plain].astype(self.dtype)
         # Each further feature tests one stored value: for a gap (None), or for a category's code.
         self._tests: list[tuple[slice, int | None]] = []
@@ -119,7 +119,7 @@ def _survey(frame: Frame, name: str) -> tuple[Floats, Floats]:
 
 def _choose(frame: Frame, gaps: Floats, cells: Cells, name: str, note: bool) -> list[Kind | None]:
     """The kind of each column that is a feature, and None for the others."""
-    usable = {Kind.NUMBER, Kind.FLAG} | ({Kind.CATEGORY} if cells == "encode" else set())
+    usable = COORDINATES | ({Kind.CATEGORY} if cells == "encode" else set())
     kinds = [column.kind for column in frame.columns]
     for at in np.unique(frame.starts.searchsorted(np.flatnonzero(gaps), "right") - 1):
         if (gaps[frame.starts[at] : frame.starts[at + 1]] == frame.n).all():

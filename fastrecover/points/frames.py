@@ -15,6 +15,7 @@ from fastrecover.points.columns import (
     Frame,
     Kind,
     classify_text,
+    encode_words,
     has_counter_name,
     pieces,
     sample_rows,
@@ -149,15 +150,8 @@ def _part(values: Any, column: Column, name: str) -> Any:
             return np.concatenate([part[a:b] for a, b in pieces(len(values), 8 * column.width)])
         return part
     # Words are looked up once, and take a byte or two a row.
-    flag = column.kind is Kind.FLAG
-    code = {level: at for at, level in enumerate(("false", "true") if flag else column.levels)}
-    codes = np.empty(len(values), np.float16 if flag else np.int8)
-    for start, stop in pieces(len(values)):
-        cells = (str(cell).strip() for cell in as_list(values[start:stop], name))
-        codes[start:stop] = [
-            code.get(c.lower(), np.nan) if flag else code.get(c, -1) for c in cells
-        ]
-    return codes
+    ranges = [*pieces(len(values))] or [(0, 0)]
+    return np.concatenate([encode_words(column, as_list(values[a:b], name)) for a, b in ranges])
 
 
 class _Numbers:

@@ -8,16 +8,20 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import click
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
 import fastrecover as fr
 from fastrecover.cli import main
-from fastrecover.cli.tables import output, reader
+from fastrecover.cli.tables import output
+from fastrecover.points import columns
 from oracles import X, same_partition, y
 
 NAMES = np.array(["oak", "NA", "elm"])
@@ -29,7 +33,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(reader, "_PIECE_ROWS", 400)
+    monkeypatch.setattr(columns, "_PIECE_ROWS", 400)
     save([f"p{row}" for row in range(len(X))], NAMES[y])
 
 
@@ -102,6 +106,7 @@ def test_each_format_has_the_librarys_labels_and_sources(name):
         assert np.load(name).tolist() == list(zip(NAMES[y], expected.source, strict=True))
     else:
         table = pq.read_table(name).to_pydict() if name.endswith("parquet") else written(name)
+        assert set(map(float, table.pop("probability"))) == {1}
         assert table == {
             "name": [f"p{row}" for row in range(len(X))],
             "label": NAMES[y].tolist(),
@@ -149,12 +154,15 @@ def test_a_failed_write_leaves_the_old_output(monkeypatch):
     [
         (RECOVER + "-o t.csv", "same file as FILE"),
         (RECOVER + "-o link.csv", "same file as FILE"),
-        (RECOVER + "-o y.npy --truth y.npy", "same file as --truth"),
+        (RECOVER + "-o junk.parquet --truth junk.parquet", "same file as --truth"),
         (ASKING + "--journal out.csv", "same file as --journal"),
         (ASKING + "--journal junk.parquet", "not a journal"),
         (RECOVER + "-o no/out.csv", "no folder"),
         (RECOVER + "-o out.xlsx", "must end in"),
-        (ASKING + "--features a,kind", "row 0 (the first row of data is 0), column 'kind'"),
+        (ASKING + "--features a,kind", "these columns: 'kind' (categories)"),
+        (ASKING + "--separable 3", "cannot go together"),
+        (ASKING + "--prior-score a", "needs --prior"),
+        (RECOVER + "-o junk.parquet --known junk.parquet", "same file as --known"),
         (ASKING + "--metric-margin 1", "cannot go together"),
         (ASKING + "--hull-margin -1", "gamma must be at least 0"),
         (ASKING + "--encoding hex", "no text encoding"),
@@ -219,10 +227,136 @@ def test_labels_of_different_types_stay_distinct_in_text():
         ("{'labels': [1, 2]}", "one answer for each of 1 rows"),
         ("{'labels': [{}]}", "gave {} among its labels"),
         ("time.sleep(60)", "no reply in 2 s"),
+        ("{'labels': [1], 'rows': [-1]}", "but replied about [-1]"),
+        ("{'labels': ['x' * 2**24]}", "over 16 MiB"),
     ],
 )
 def test_a_command_that_breaks_the_protocol_is_named(reply, message):
     assert message in cli(ASKING + "--timeout 2", *child(reply), code=1).stderr
+
+
+def answers():
+    with fr.Recovery(X, fr.HullMargin(0.5), journal="out.csv.journal") as run:
+        return run.answers
+
+
+@posix
+def test_the_valid_answers_of_a_batch_are_kept():
+    reply = "{'labels': [float('nan')] + [y[row] for row in request['rows'][1:]]}"
+    assert "gave nan" in cli(ASKING + "--batch-size 8", *child(reply), code=1).stderr
+    assert answers() == {row: y[row] for row in requests()[0]["rows"][1:]} != {}
+
+
+@posix
+@pytest.mark.parametrize("delay", [0, 0.1])
+def test_a_doubled_reply_is_an_error_and_leaves_no_wrong_answer(delay):
+    twice = (
+        f"turn == 5 and print(json.dumps({LABELS}), flush=True); time.sleep({delay} * (turn > 4))"
+    )
+    assert "more replies" in cli(ASKING + "--budget 12", *child(LABELS, twice), code=1).stderr
+    kept = answers()
+    assert kept == {row: y[row] for row in kept} != {}
+    assert not Path("out.csv").exists()
+    cli(ASKING, *child(LABELS))
+    assert written()["label"] == list(map(str, y))
+
+
+@posix
+@pytest.mark.parametrize(("ending", "code"), [("timeout", 1), ("SIGTERM", 143), ("done", 0)])
+def test_nothing_outlives_the_command(tmp_path, ending, code):
+    (scratch := tmp_path / "scratch").mkdir()
+    oracle = child(LABELS if ending == "done" else "time.sleep(100)")[1]
+    options = ["--command", f"sleep 100 >/dev/null & echo $$ $! >p; mv p pids; {oracle}"]
+    options += ["--timeout", "2"] * (ending == "timeout")
+    command = [sys.executable, "-m", "fastrecover", *ASKING.split(), *options]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        while not Path("pids").exists() and process.poll() is None:
+            time.sleep(0.02)
+        if ending == "SIGTERM":
+            assert os.listdir(scratch)
+            process.terminate()
+    assert (process.returncode, os.listdir(scratch)) == (code, [])
+    for pid in map(int, Path("pids").read_text().split()):
+        with suppress(psutil.NoSuchProcess):
+            assert psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_arguments_are_never_expanded_as_globs(monkeypatch):
+    seen = {}
+    monkeypatch.setattr(click.Command, "main", lambda self, **options: seen.update(options))
+    main()
+    assert seen == {"windows_expand_args": False}
+
+
+@posix
+def test_known_labels_are_not_asked_again_and_match_a_programs_numbers():
+    save(range(len(X)), [f"{label}.0" if row < 30 else "" for row, label in enumerate(y)])
+    cli(RECOVER + "--known kind -o out.csv", *child(LABELS))
+    assert min(row for request in requests() for row in request["rows"]) >= 30
+    assert same_partition(written()["label"], y)
+    assert written()["source"][:30] == ["asked"] * 30
+
+
+@pytest.mark.parametrize("name", ["old.csv", "old.parquet", "old.npy"])
+def test_only_the_asked_rows_of_an_earlier_output_are_known(name):
+    save(range(len(X)), labels := np.array(["=a", "b", "c"])[y])
+    asked = json.loads(cli(RECOVER + f"--truth kind --json -o {name}").stdout)["n_queries"]
+    cli(ASKING + f"--checks 0 --known {name}", typed="")
+    assert answers() == {row: labels[row] for row in answers()}
+    assert len(answers()) == asked
+
+
+@posix
+def test_a_program_is_shown_cells_in_place_of_points():
+    cli(ASKING + "--show kind", *child("{'labels': [cell['kind'] for cell in request['cells']]}"))
+    assert written()["label"] == NAMES[y].tolist()
+    assert list(requests()[0]) == ["rows", "ids", "cells"]
+
+
+@posix
+def test_a_counter_is_no_feature_but_keeps_its_place_in_the_protocol():
+    Path("t.csv").write_text(
+        "id,a,b\n" + "".join(f"{i},{'' if i == 7 else a},{b}\n" for i, (a, b) in enumerate(X))
+    )
+    done = cli("recover t.csv --hull-margin 0.5 --seed 0 --json -o out.csv", *child(LABELS))
+    assert json.loads(done.stdout)["features"] == ["a", "b"]
+    assert done.stderr.count("Note: ") == 1
+    assert [[7, None, X[7, 1]]] in [request["points"] for request in requests()]
+    assert (written()["label"], written()["source"][7]) == (list(map(str, y)), "asked")
+
+
+def test_a_person_sees_text_and_a_forecast_but_no_long_vector():
+    rows = [{"v": [*point] * 9, "text": f"story {row}"} for row, point in enumerate(X.tolist())]
+    Path("t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    shown = cli("recover t.jsonl -o out.csv", typed="", code=3).stderr
+    assert re.search(r"Forecast: about \d.*\nRow (\d+)\n  text: story \1\nLabel", shown)
+
+
+@posix
+@pytest.mark.parametrize("features", ["", "--ignore a,b"])
+def test_a_prior_with_scores_with_or_without_features(features):
+    scores = np.random.default_rng(0).random(len(X))
+    save(range(len(X)), np.where(scores < 0.04, 0, y))
+    np.savetxt("scores.txt", scores)
+    line = (
+        f"recover t.csv --id name --max-error 0.02 --seed 0 --batch-size 16 -o out.csv {features}"
+    )
+    if not features:  # The journal then has numbers, where the prior has text.
+        cli(line + " --ignore kind --budget 5", *child(LABELS), code=3)
+    done = cli(line + " --json --prior kind --prior-score scores.txt", *child(LABELS))
+    summary, table = json.loads(done.stdout), written()
+    assert (len(summary["classes"]), summary["n_queries"] < 500) == (3, True)
+    assert np.mean(np.array(table["label"], int) != y) <= 0.02
+    chances, guessed = np.array(table["probability"], float), np.equal(table["source"], "guessed")
+    assert (chances[~guessed] == 1).all()
+    assert 0.5 < chances[guessed].mean() < 1
+
+
+@pytest.mark.parametrize(("count", "source"), [("3", "proved"), ("", "guessed")])
+def test_separable_with_or_without_a_count(count, source):
+    cli(f"recover t.csv --id name --truth kind --separable {count} --seed 0 -o out.csv")
+    assert written()["label"] == NAMES[y].tolist()
+    assert set(written()["source"]) == {"asked", source}
 
 
 def test_control_characters_do_not_reach_the_terminal():

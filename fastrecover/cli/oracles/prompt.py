@@ -1,20 +1,22 @@
 """A person at the terminal as the oracle."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
 
+from fastrecover.cli.labels import tidy
 from fastrecover.cli.report import printable, say
 from fastrecover.cli.tables.reader import folded, listed
-from fastrecover.cli.tables.table import Table, tidy
+from fastrecover.cli.tables.table import Table
 from fastrecover.run.base import Run
 
 _YES_NO = {"y": True, "yes": True, "n": False, "no": False}
 _COMMANDS = {"/s": "/skip", "/u": "/undo", "/q": "/quit"}
 
 
-def prompt_loop(run: Run[Any], table: Table) -> None:
+def prompt_loop(run: Run[Any], table: Table, spell: Callable[[Any], Any]) -> None:
     """Ask until the run is done or the person quits."""
     say("/skip if you don't know, /undo to take back the last answer, /quit to stop for now.")
     waiting: list[Any] = []  # The next question is the last.
@@ -23,7 +25,7 @@ def prompt_loop(run: Run[Any], table: Table) -> None:
         if command == "/quit":
             return
         if command != "/undo":
-            run.tell([waiting.pop()], [answer])
+            run.tell([waiting.pop()], [spell(answer)])
         elif run.answers:
             run.retract([next(reversed(run.answers))])
             waiting += [question for question in run.ask().tolist() if question not in waiting]
@@ -35,6 +37,8 @@ def _put(question: Any, run: Run[Any], table: Table) -> tuple[str | None, Any]:
     """Show a question, and read a command or an answer."""
     pair = not isinstance(question, int)
     say(f"\nQuestion {run.n_queries + 1}, with about {run.resolved / table.n:.0%} of rows labelled")
+    error, left = run.forecast()
+    say(f"Forecast: about {left:,} questions left; {error:.1%} of rows wrong or unresolved now")
     for row in question if pair else [question]:
         say(f"Row {row}")
         for name, cell in table.describe(row).items():

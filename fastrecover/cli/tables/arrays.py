@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.cli.tables.reader import TableReader, listed, spool
+from fastrecover.points.columns import pieces
 from fastrecover.validation import check_dtype, check_shape
 
 _DAMAGED = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
@@ -25,34 +26,39 @@ class ArrayReader(TableReader):
         self.n, self.width = matrix.shape
         self.names = [*map(str, range(self.width)), *beside]
 
-    def points(self, columns: Sequence[int]) -> NDArray[Any]:
+    def points(self, columns: Sequence[int], named: bool) -> NDArray[Any]:
         first, last = columns[0], columns[-1]
         if max(columns) >= self.width:
             raise ValueError(f"--features: {self.names[max(columns)]!r} is not in the 2-D array")
         if list(columns) == list(range(first, last + 1)):
             return self._matrix[:, first : last + 1]
-        return spool(self._scratch, self.n, lambda start, stop: self._matrix[start:stop, columns])
+        parts = (self._matrix[a:b, columns] for a, b in pieces(self.n, len(columns)))
+        return spool(self._scratch, self.n, parts)
 
     def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
-        return [plain(self._columns[column][start:stop]) for column in columns]
+        return [_plain(self._columns[column][start:stop]) for column in columns]
 
 
-def plain(values: NDArray[Any]) -> NDArray[Any]:
+def _plain(values: NDArray[Any]) -> NDArray[Any]:
     """Numbers as they are, and anything else as text."""
     if values.dtype.kind == "S":
         return np.strings.decode(values, "utf-8", "replace")
     return values if values.dtype.kind in "biuf" else values.astype(str)
 
 
-def read_npy(path: Path) -> NDArray[Any]:
+def open_npy(path: Path, scratch: Path, labels: bool) -> TableReader:
+    """`labels` may also be a 1-D array, or the records of an earlier output."""
     try:
-        return np.lib.format.open_memmap(path, "r")
+        array = np.lib.format.open_memmap(path, "r")
     except _DAMAGED as error:
-        raise ValueError(f"{path} is not a whole .npy file of plain values: {error}") from error
-
-
-def open_npy(path: Path, scratch: Path) -> TableReader:
-    return ArrayReader(_checked(read_npy(path), path), {}, scratch)
+        hint = "; save text with .astype(str)" if "Python objects" in str(error) else ""
+        raise ValueError(
+            f"{path} is not a whole .npy file of plain values: {error}{hint}"
+        ) from error
+    if labels and array.ndim == 1:
+        beside = {name: array[name] for name in array.dtype.names or ()} or {"label": array}
+        return ArrayReader(np.empty((len(array), 0)), beside, scratch)
+    return ArrayReader(_checked(array, path), {}, scratch)
 
 
 def open_npz(path: Path, scratch: Path, array: str | None) -> TableReader:

@@ -12,14 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.cli.tables.database import connect, limit_memory
-from fastrecover.cli.tables.reader import folded, pieces
+from fastrecover.cli.tables.reader import folded
 from fastrecover.cli.tables.table import Table
+from fastrecover.points.columns import pieces
 from fastrecover.results.result import Result
 from fastrecover.storage.files import replacing, write_npy
 from fastrecover.strategies.strategy import Source
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 _SOURCES = np.array([source.name.lower() for source in sorted(Source)], object)
+_DIGITS = 10**4  # Probabilities are rounded down, so that 1 means certain.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -38,18 +40,20 @@ def _write_text(path: Path, separator: str, table: Table, result: Result) -> Non
     labels = np.array([*map(_inert, _texts(result.classes)), ""], object)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
-        writer.writerow([_inert(_id_name(table)), "label", "source"])
+        writer.writerow([_inert(_id_name(table)), "label", "source", "probability"])
         for start, stop in pieces(table.n):
             ids = table.ids(start, stop)
             cells = ids.tolist() if ids.dtype.kind in "iu" else map(_inert, ids.tolist())
             codes, source = result.codes[start:stop], result.source[start:stop]
-            writer.writerows(zip(cells, labels[codes], _SOURCES[source], strict=True))
+            chances = np.floor(result.probability[start:stop] * _DIGITS, dtype=float) / _DIGITS
+            rows = zip(cells, labels[codes], _SOURCES[source], chances.tolist(), strict=True)
+            writer.writerows(rows)
 
 
 def _write_parquet(path: Path, table: Table, result: Result) -> None:
     labels = _one_type(result.classes)
     name = _id_name(table).replace('"', '""')
-    with closing(connect(table.scratch, "output")) as database:
+    with closing(connect(table.scratch / "output")) as database:
         limit_memory(database, 3)
         for start, stop in pieces(table.n):
             codes, ids = result.codes[start:stop], table.ids(start, stop)
@@ -57,12 +61,14 @@ def _write_parquet(path: Path, table: Table, result: Result) -> None:
                 "id": ids.astype(object) if ids.dtype.kind == "U" else ids,
                 "label": (labels.astype(object) if labels.dtype.kind == "U" else labels)[codes],
                 "source": _SOURCES[result.source[start:stop]],
+                "probability": result.probability[start:stop],
             }
             database.register("piece", piece)
             into = "INSERT INTO labels" if start else "CREATE TABLE labels AS"
             database.execute(
                 f'{into} SELECT id AS "{name}", '
-                "CASE WHEN source != 'unresolved' THEN label END AS label, source FROM piece"
+                "CASE WHEN source != 'unresolved' THEN label END AS label, "
+                "source, probability FROM piece"
             )
         database.table("labels").write_parquet(str(path), use_tmp_file=False)
 
@@ -83,7 +89,7 @@ def _write_array(path: Path, result: Result) -> None:
 
 def _id_name(table: Table) -> str:
     name = table.id_name or "row"
-    return "id" if folded(name) in ("label", "source") else name
+    return "id" if folded(name) in ("label", "source", "probability") else name
 
 
 def _one_type(classes: Sequence[Any]) -> NDArray[Any]:

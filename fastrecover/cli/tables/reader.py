@@ -2,64 +2,55 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_PIECE_VALUES, _PIECE_ROWS = 2**22, 2**18
+from fastrecover.points.columns import Frame
 
 
 class TableReader(ABC):
-    """`n` rows. The first `width` of the named columns are features unless they are set aside.
-
-    A column without a name of its own is called by its number, and is listed in `unnamed`.
-    """
+    """`n` rows. The first `width` of the named columns are features unless they are set aside."""
 
     n: int
     names: Sequence[str]
     width: int
-    unnamed: Sequence[int] = ()
 
     @abstractmethod
-    def points(self, columns: Sequence[int]) -> NDArray[Any]:
-        """These columns as one table of numbers, mapped from a file."""
+    def points(self, columns: Sequence[int], named: bool) -> Frame | NDArray[Any]:
+        """These columns as numbers, mapped from a file. `named` ones must all be features."""
 
     @abstractmethod
     def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
         """Each column's values in these rows: numbers or text, and None where one is missing."""
 
-    def holds_words(self, column: int) -> bool:
-        """Whether the column has text, none of which even begins like a number."""
-        return False
+    def matches(self, name: str) -> list[int]:
+        """The columns with this name, or else with this name in another letter case."""
+        found = [at for at, own in enumerate(self.names) if own == name]
+        return found or [at for at, own in enumerate(self.names) if folded(own) == folded(name)]
 
     def find(self, name: str, option: str) -> int:
-        """The column with this name, in any letter case if that leaves no doubt."""
-        found = [at for at, own in enumerate(self.names) if own == name] or [
-            at for at, own in enumerate(self.names) if folded(own) == folded(name)
-        ]
+        found = self.matches(name)
         if len(found) > 1:
             raise ValueError(f"{option}: {len(found)} columns are called {name!r}")
         if not found:
             raise ValueError(f"{option}: there is no column {name!r}, only {listed(self.names)}")
         return found[0]
 
-
-def pieces(n: int, width: int = 1) -> Iterator[tuple[int, int]]:
-    """Ranges of rows that are small enough to hold in memory."""
-    size = max(1, min(_PIECE_ROWS, _PIECE_VALUES // width))
-    return ((start, min(start + size, n)) for start in range(0, n, size))
+    def find_all(self, values: Sequence[str], option: str) -> list[int]:
+        names = [name for v in values for name in ([v] if v in self.names else v.split(","))]
+        return list(dict.fromkeys(self.find(name, option) for name in names))
 
 
-def spool(folder: Path, n: int, read: Callable[[int, int], NDArray[Any]]) -> NDArray[Any]:
-    """Copy n rows to a scratch file, a piece at a time, and map it."""
-    first, path = read(0, 1), folder / "points"
-    with path.open("wb") as file:
-        for start, stop in pieces(n, first.shape[1]):
-            file.write(np.ascontiguousarray(read(start, stop)).data)
-    return np.memmap(path, first.dtype, "r", shape=(n, first.shape[1]))
+def spool(folder: Path, n: int, parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Copy n rows, which come in parts, to a scratch file, and map it."""
+    with (folder / "points").open("wb") as file:
+        for part in parts:
+            file.write(np.ascontiguousarray(part).data)
+    return np.memmap(folder / "points", part.dtype, "r", shape=(n, part.shape[1]))
 
 
 def folded(text: str) -> str:
