@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 import shlex
@@ -63,3 +64,18 @@ def test_larger_batches_take_fewer_round_trips():
 def test_the_picture(tmp_path):
     run(sys.executable, EXAMPLES / "picture.py", tmp_path / "result.png")
     assert imread(tmp_path / "result.png").std() > 0.1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
+def test_the_walk_through_as_the_page_gives_it(tmp_path, monkeypatch):
+    page = (EXAMPLES.parent / "docs" / "examples.md").read_text("utf-8")
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    run("sh", "-ec", re.findall(r"```sh\n(.*?)```", page, re.DOTALL)[0])
+    words = {"billing": "invoice", "delivery": "parcel", "account": "password"}
+    tickets = map(json.loads, Path("tickets.jsonl").read_text().splitlines())
+    rows = list(csv.DictReader(Path("labels.csv").read_text().splitlines()))
+    right = [words[row["label"]] in t["text"] for row, t in zip(rows, tickets, strict=True)]
+    assert list(rows[0]) == ["ticket", "label", "source", "probability"]
+    assert np.mean(right) >= 0.99
+    assert sum(row["source"] == "asked" for row in rows) < 500
