@@ -38,8 +38,8 @@ _PATIENCE, _THINNING = 32, 4
 _JUNCTION, _OUTLYING = 0.3, 0.5
 _RANKED = 4  # Clusters ranked for a same-cluster oracle: more seldom meet at one row.
 # With k left out, the search ends below this gain in mean width, in standard deviations of X. That
-# takes 50 to 100 questions, a fraction of the audit that follows.
-_LEAST_GAIN = 0.007
+# takes about 100 questions, a fraction of the audit that follows.
+_LEAST_GAIN = 0.01
 _FIRST_SEARCH = 32  # Search questions planned at once. Later plans add half of those so far.
 _OUTLIERS = 2**15  # With k left out, the first sweep keeps back so many rows for the search.
 _LONG_SEARCH = 100  # For each dimension: after so many questions in vain, k may well be too large.
