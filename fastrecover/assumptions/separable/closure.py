@@ -92,6 +92,7 @@ class SeparableClosure(Closure):
         self._open: Ints = np.empty(0, np.int64)  # Unasked, and not yet down to one cluster.
         self._shortlist = self._open
         self._cursor = 0
+        self._doubt = 1.0  # The share of the last window near a border: progress, until LPs run.
         self._next_round = 0  # At so many answers, the LPs may run on every open row again.
         self._unproved = 0  # Questions in a row that an LP might have saved, but did not.
         self._plan: list[int] = []  # The search's next questions.
@@ -213,7 +214,8 @@ class SeparableClosure(Closure):
         borders, leads, seconds = self.spaces.contest(self._Y, rows, self._possible)
         rank = np.abs(leads) + _JUNCTION * np.abs(seconds) + _OUTLYING * np.log(self._Y[rows, 0])
         order = rank.argsort()[: min(keep, np.count_nonzero(borders >= 0))]
-        self._shortlist = rows[order]
+        near = np.count_nonzero(leads < 2 * OPEN_LEAD) - len(self._shortlist)
+        self._shortlist, self._doubt = rows[order], max(0, near) / max(1, min(size, len(rows)))
         return borders[order], leads[order]
 
     def _off_flats(self) -> Ints:
@@ -287,11 +289,7 @@ class SeparableClosure(Closure):
         left = super().unresolved()
         if self.spaces.k < 2 or (self.k and self._searched > _FIRST_SEARCH):
             return left
-        share = 1.0
-        if len(self._open) and not self._next_round:  # No LP has run, so a sample's leads stand in.
-            leads = self.spaces.contest(self._Y, self._open[:_LEAST_WINDOW], self._possible)[1]
-            share = float(np.mean(leads < 2 * OPEN_LEAD))
-        return min(left, int(share * len(self._open)))
+        return min(left, int(len(self._open) * (1.0 if self._next_round else self._doubt)))
 
     def likeliest(self, point: Floats) -> Sequence[int]:
         """The winner among the posterior means, then the winner without it, and so on."""
