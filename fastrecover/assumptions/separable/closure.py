@@ -214,7 +214,7 @@ class SeparableClosure(Closure):
         borders, leads, seconds = self.spaces.contest(self._Y, rows, self._possible)
         rank = np.abs(leads) + _JUNCTION * np.abs(seconds) + _OUTLYING * np.log(self._Y[rows, 0])
         order = rank.argsort()[: min(keep, np.count_nonzero(borders >= 0))]
-        near = np.count_nonzero(leads < 2 * OPEN_LEAD) - len(self._shortlist)
+        near = int(np.count_nonzero(leads < 2 * OPEN_LEAD)) - len(self._shortlist)
         self._shortlist, self._doubt = rows[order], max(0, near) / max(1, min(size, len(rows)))
         return borders[order], leads[order]
 
