@@ -127,7 +127,7 @@ def recover(file: Path, as_json: bool, **options: Any) -> None:
             if journal and run.answers:
                 error.add_note(f"The same command resumes from the answers in {journal}.")
             raise
-        summary = {**summarise(result), "features": features, "wrong": None}
+        summary = {**(summarise(result) if as_json else {}), "features": features, "wrong": None}
         lines = [repr(result), f"Features: {listed(features) or 'none'}."]
         if truth is not None and not options["pairs"]:
             summary["wrong"] = _count_wrong(result, truth.codes, [*map(spell, truth.classes)])

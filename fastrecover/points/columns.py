@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fastrecover_kernels.jit import Floats, Ints
 
-GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", ".")
+GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".")
 """How text spells a missing value of a feature, in lower case."""
 
 VECTOR = re.compile(r"(?is)\[\s*[-+.]*\d[-+\d.e]*([\s,]+([-+.\d]|nan|null|none|inf).*)?\s*\]")

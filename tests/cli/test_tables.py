@@ -91,6 +91,7 @@ REFUSED = {
     "text": (CLEAN.replace(",3,", ",three,"), r"row 1 .*column 'x' is 'three'"),
     "units": ("name,x,y,kind\na,1,$2,k\nb,1,3 kg,k\n", r"row 0 .*column 'y' is '\$2'"),
     "infinity": (CLEAN.replace(",6,", ",inf,"), r"row 2 .*column 'y' is 'inf'"),
+    "row of dashes": (CLEAN.replace("007", ",-,-,\n007"), r"row 0 .*column 'x' is '-'"),
     "underscore": (CLEAN.replace(",6,", ",2020_01,"), r"row 2 .*column 'y' is '2020_01'"),
     "short vector": (SAME["vector"].replace("3, 40", "3"), r"row 1 .*not 2 finite numbers"),
     "joined rows": (CLEAN.replace("b,", '"b,').replace("c,", 'c",'), "joins 2 lines"),
@@ -337,3 +338,13 @@ def test_labels_in_a_second_file(saved, text):
 def test_a_second_file_that_does_not_fit_is_refused(saved, text, message):
     with pytest.raises(ValueError, match=message):
         read(saved(CLEAN), truth=str(saved(text, "y.txt")), ignore=["kind"])
+
+
+def test_parquet_lists_are_vectors_whatever_they_begin_with(tmp_path):
+    lists = {"b": [[True, False]] * 3, "x": [[None, 1.0], [2.0, 3.0], None]}
+    pq.write_table(pa.table(lists), path := tmp_path / "t.parquet")
+    assert read(path, **BARE)[0] == [None, [1, 0, 2, 3], None]
+
+
+def test_a_nul_character_stays_in_its_cell(saved):
+    assert read(saved(CLEAN.replace("b,", "b\0c,")))[2][1] == "b\0c"

@@ -207,3 +207,19 @@ def test_a_margin_is_measured_on_what_a_run_would_read(margin):
         assert margin(table, y.sort_index()).gamma == pytest.approx(margin(X, y).gamma)
     with pytest.raises(ValueError, match="no label in row 0"):
         margin(X, np.ma.masked_array(y, np.arange(N) == 0))
+
+
+@pytest.mark.filterwarnings("ignore:these columns")
+@pytest.mark.parametrize("assume", [None, fr.HullMargin(0.5)])
+def test_a_run_labels_a_frame_with_gaps_and_words(assume, tmp_path):
+    points, y = fr.datasets.make_clusters(900, 2, 3, 1.0, seed=0)
+    table = pd.DataFrame(points).assign(id=range(900), shop=["a", "b"] * 450)
+    gaps = [5, 50, 500]
+    table.loc[gaps, 0] = None
+    result = fr.recover(table, y.take, assume, seed=0, journal=tmp_path / "j")
+    assert np.mean(result.labels != y) <= (0 if assume else 0.01)
+    if assume:
+        assert (result.source[gaps] == fr.Source.ASKED).all()
+        assert (result.predictor(table)[gaps] == -1).all()
+    with fr.Recovery(table, None if assume else fr.HullMargin(0.5), journal=tmp_path / "j") as run:
+        assert run.answers == result.answers

@@ -91,6 +91,7 @@ class DatabaseReader(TableReader):
         self._types, self._commas = types or ["VARCHAR"] * len(names), decimal_comma
         texts = [at for at, kind in enumerate(self._types) if kind == "VARCHAR"]
         self._place = {at: place for place, at in enumerate(texts, 1)}
+        self._typed = bool(types)
         self._vectors: set[int] = set()
         self._headings, self.width = names, len(names)
         self.names = [name or str(at) for at, name in enumerate(names)]
@@ -115,7 +116,7 @@ class DatabaseReader(TableReader):
         ]
 
     def _text(self, at: int) -> str:
-        return f"nullif(texts[{self._place[at]}], '')" if at in self._place else f"c{at}::VARCHAR"
+        return f"c{at}::VARCHAR" if self._typed else f"nullif(texts[{at + 1}], '')"
 
     def _query(self, sql: str) -> Any:
         return self._database.execute(sql.replace("SOURCE", self._source[0]), self._source[1])
@@ -127,7 +128,8 @@ class DatabaseReader(TableReader):
 
     def _classify(self, columns: Sequence[int], named: bool) -> dict[int, Column]:
         """Columns of nothing but numbers are found in one pass. A sample decides the others."""
-        census = {row[0]: row[1:] for row in self._query(_CENSUS).fetchall()} if self._place else {}
+        counted = self._query(_CENSUS).fetchall() if self._place.keys() & set(columns) else ()
+        census = {row[0]: row[1:] for row in counted}
         found, doubtful = {}, []
         for at in columns:
             filled, words, *_ = census.get(self._place.get(at), (1, 0))
@@ -143,7 +145,10 @@ class DatabaseReader(TableReader):
         samples = zip(*self._query(sql).fetchall(), strict=True) if doubtful else ()
         for at, cells in zip(doubtful, samples, strict=True):
             found[at] = column = rules.classify_text(self._headings[at], cells)
-            if any(cell and rules.VECTOR.fullmatch(cell.strip()) for cell in cells):
+            if at not in self._place and _NUMERIC.fullmatch(self._types[at]) and any(cells):
+                width = len(rules.tokens(next(filter(None, cells))))
+                found[at] = column = Column(column.name, Kind.NUMBER, max(1, width))
+            if column.kind is Kind.NUMBER and any(cell and "[" in cell[:2] for cell in cells):
                 self._vectors.add(at)
             if named and column.kind is Kind.DATE:
                 found[at] = Column(column.name, Kind.TIME, 1)

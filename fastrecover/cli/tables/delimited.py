@@ -22,6 +22,7 @@ from fastrecover.cli.tables.database import DatabaseReader, limit_memory
 from fastrecover.cli.tables.reader import TableReader, folded, listed
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _TOP_BYTES, _TOP_LINES = 2**14, 4  # The layout is judged from at least this much.
 _VALUE_BYTES, _JSON_VALUE_BYTES = 32, 8  # So much of a long line takes the room of one cell.
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -74,8 +75,12 @@ def open_text(
     while (size < _TOP_BYTES or len(top) < _TOP_LINES) and (line := next(lines, "")):
         top.append(line)
         size += len(line)
+    if not top:
+        raise ValueError("the file is empty")
     body = scratch / "body.txt"  # In UTF-8, and with one kind of line end.
-    if re.match(r'\s*(\[\s*)?\{\s*"', "".join(top)):
+    if _JSON_SUFFIXES.intersection(path.suffixes[-1 - (path.suffix in OPENERS) :]) or re.match(
+        r'\s*\{\s*"', "".join(top)
+    ):
         with body.open("w", encoding="utf-8") as copy:
             copy.writelines(chain(top, lines))
         table, names = "lines", _load_json(database, body, max(map(len, top)))
@@ -174,7 +179,7 @@ def _load(
         for line in map(_single_spaced, lines) if separator == " " else lines:
             copy.write(line)
             filled += line != "\n"
-            full += line != "\n" and line.count(separator) == width - 1
+            full += line != "\n" and line.count(separator) == width - 1 and "\0" not in line
             longest, quoted = max(longest, len(line)), quoted or '"' in line
     limit_memory(database, max(width, longest // _VALUE_BYTES))
     given = {"path": glob.escape(str(body)), "longest": max(2**21, 4 * longest)}
@@ -226,6 +231,8 @@ def _load_json(database: Any, body: Path, longest: int) -> list[str]:
         f"SELECT key FROM ({places}) GROUP BY key ORDER BY max(place), key", [path]
     )
     names = [name for (name,) in found.fetchall()]
+    if not names:
+        raise ValueError("JSON must hold one object for each row, with a key for each column")
     pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
     load = f"CREATE TABLE lines AS SELECT json_extract_string(json, ?) AS texts FROM {source}"
     database.execute(load, [pointers, path])
