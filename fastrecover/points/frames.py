@@ -143,6 +143,9 @@ def _classify(own: Any, values: Any, rows: Ints, name: str) -> Column:
 
 def _part(values: Any, column: Column, name: str) -> Any:
     if column.kind is Kind.NUMBER:
+        if is_a(values, "polars", "Series") and values.dtype.is_float():
+            with suppress(RuntimeError):  # A view is far quicker to take a few rows from.
+                values = values.to_numpy(allow_copy=False)
         exact = isinstance(values, np.ndarray) and (values.dtype.kind == "f" or values.itemsize < 8)
         part = values if exact else _Numbers(values, column, name)
         if not exact and any(isinstance(cell, str) for cell in as_list(values[:1], name)):
