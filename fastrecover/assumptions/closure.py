@@ -108,7 +108,7 @@ class Closure(ABC):
 
     def unresolved(self) -> int:
         """Roughly how many of the pool's rows have no label yet, for progress bars."""
-        return int(np.count_nonzero(self.pool.codes == UNLABELLED))
+        return self.pool.unlabelled
 
     def remark(self) -> str | None:
         """Why the run asks more than it might, if it does. The result says so, and so does a

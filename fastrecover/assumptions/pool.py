@@ -39,6 +39,8 @@ class Pool:
         Whether it has had an answer. One that is still `UNLABELLED` had "don't know".
     steps
         0 for an answer. A proved row follows from rows of its cluster with smaller steps.
+    unlabelled
+        How many rows have no code.
     """
 
     rows: Ints
@@ -74,6 +76,7 @@ class Pool:
             setattr(self, name, array[:size])
         self.X.flags.writeable = False
         self._order = np.empty(0, np.int64)
+        self.unlabelled = int(np.count_nonzero(self.codes == UNLABELLED))
 
     def extend(self, rows: Ints, X: Floats) -> None:
         """Append rows that are not in the pool yet, as open."""
@@ -103,6 +106,7 @@ class Pool:
             raise Contradiction(int(self.rows[position]), before)
         self.asked[position] = True
         if code != UNLABELLED:
+            self.unlabelled -= before == UNLABELLED
             self.codes[position], self.steps[position] = code, 0
 
     def targets(self, code: int, start: int = 0) -> Ints:
@@ -113,7 +117,7 @@ class Pool:
         )
 
     def prove(self, positions: Ints, code: int, order: Ints | int = 0) -> None:
-        """Put `targets` in a cluster. Raises `Contradiction` if one is another cluster's answer.
+        """Put distinct `targets` in a cluster. Raises `Contradiction` if one is another's answer.
 
         Where some follow from others among them, `order` is larger for the later ones.
         """
@@ -121,6 +125,7 @@ class Pool:
         if len(taken):
             raise Contradiction(int(self.rows[taken[0]]), code)
         self.codes[positions] = code
+        self.unlabelled -= len(positions)
         self.steps[positions] = self._step + 1 + order
         self._step += 1 + int(np.max(order, initial=0))
 

@@ -5,6 +5,7 @@ are an affine map, so they keep every level, and in them the LPs are well condit
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -81,6 +82,20 @@ class Frame:
         self.radius = float(np.einsum("ij,ij->i", self.coordinates, self.coordinates).max()) ** 0.5
         if flatness.widens:
             reach[0] = self.radius**2
+
+    def including(self, points: Floats, coordinates: Floats) -> "Frame":
+        """The same chart over more points, which `locate` has placed on the affine hull.
+
+        They have weight 0, so all that holds of the coordinates under `weights` still does.
+        """
+        frame = copy(self)
+        frame.points = np.concatenate([self.points, points])
+        frame.coordinates = np.concatenate([self.coordinates, coordinates])
+        frame.weights = np.append(self.weights, np.zeros(len(points)))
+        frame.radius = max(self.radius, float(np.linalg.norm(coordinates, axis=1).max()))
+        frame._spread = np.maximum(self._spread, np.abs(self.offsets(points)).max(axis=0))
+        vars(frame).pop("rounding", None)
+        return frame
 
     def locate(
         self, X: Floats, rows: Ints | None = None, times: float = 1.0

@@ -4,6 +4,7 @@ The LP is solved in float32, and what that leaves open in float64 and then by Hi
 proposes weights and a direction: the bounds are recomputed from them, and hold whatever its errors.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,13 @@ from fastrecover.geometry.highs import EqualityProgram, SolverError
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover_kernels.convex.level import BATCH, Bounds, Program, bound_levels
 from fastrecover_kernels.convex.simplex import UNROLL
-from fastrecover_kernels.jit import Bools, Floats
+from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros, padded
 
 _POINTS_A_START = 24  # A remembered basis costs a few solves, and saves part of each later one.
-_MOST_BITS, _START_BYTES = 10, 2**20  # Limits on those bases, so that they stay in the cache.
+_START_BYTES = 2**20  # Of those bases, so that they stay in the cache.
 _START_DEPTH = 0.6  # Each is solved this far out, well inside the hull, so that it is a wide one.
+_DRAWS_A_CELL = 16  # Random directions, whose mean in each cell stands for its middle.
 
 
 def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
@@ -30,6 +32,29 @@ def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
     filled = points.take(np.arange(groups * size), axis=0, mode="clip")
     table[:] = filled.reshape(groups, size, columns).transpose(0, 2, 1)
     return table
+
+
+@lru_cache(maxsize=32)
+def _cells(rank: int, bits: int) -> tuple[Floats, Ints, Floats]:
+    """Planes that cut space into about 2^bits cones, as `Program` has them, and each one's middle.
+
+    The coordinate planes come first, and then those of random rotations.
+    """
+    rng, lanes = np.random.default_rng(0), padded(1, np.float32)
+    turned = [np.linalg.qr(rng.normal(size=(rank, rank)))[0] for _ in range(lanes // rank)]
+    normals = np.hstack([np.eye(rank, min(rank, lanes)), *turned])[:, :lanes]
+    draws = rng.normal(size=(_DRAWS_A_CELL << bits, rank))
+    patterns = (np.einsum("ij,jk->ik", draws, normals) > 0) @ (1 << np.arange(lanes))
+    count = bits
+    while count < lanes and np.count_nonzero(np.bincount(patterns % (2 << count))) <= 1 << bits:
+        count += 1
+    seen, members = np.unique(patterns % (1 << count), return_inverse=True)
+    middles = np.column_stack([np.bincount(members, column) for column in draws.T]).astype(float)
+    middles[:, count:] = 0  # No plane tells anything of these.
+    middles *= min(rank, count) ** 0.5 / np.linalg.norm(middles, axis=1, keepdims=True)
+    planes, cells = aligned_zeros((rank, lanes), np.float32), np.zeros(1 << count, np.int32)
+    planes[:, :count], cells[seen] = normals[:, :count], range(len(seen))
+    return planes, cells, middles
 
 
 class Levels:
@@ -43,6 +68,18 @@ class Levels:
         self.frame, self.solver = frame, solver
         self.expected = expected
         self._programs: dict[Any, Program] = {}
+
+    def extended(self, frame: Frame) -> "Levels":
+        """The LP over `frame`, which came from this one's `including`. It keeps the starts."""
+        levels = Levels(frame, self.solver, self.expected)
+        whole = len(self.frame.points) // UNROLL
+        for dtype, old in self._programs.items():
+            tail = in_groups(frame.coordinates[whole * UNROLL :, : frame.rank], UNROLL, dtype)
+            table = np.concatenate([old.table[:whole], tail])
+            levels._programs[dtype] = old._replace(
+                vertices=frame.coordinates, table=table, radius=frame.radius
+            )
+        return levels
 
     def bound(
         self, Y: Floats, accept: float = -1.0, reject: float = np.inf, certify: bool = False
@@ -88,22 +125,24 @@ class Levels:
             inverses[0, :, :order] = np.linalg.inv(simplex)
             table = in_groups(frame.coordinates[:, : frame.rank], UNROLL, dtype)
             epsilon = float(np.finfo(dtype).eps)
-            starts = frame.corners[None], inverses
+            planes = aligned_zeros((frame.rank, padded(1, dtype)), dtype)
+            starts = planes, np.zeros(1, np.int32), frame.corners[None], inverses
             program = Program(frame.coordinates, table, *starts, frame.radius, epsilon)
             self._programs[dtype] = self._with_starts(program) if dtype is np.float32 else program
         return self._programs[dtype]
 
     def _with_starts(self, program: Program) -> Program:
-        """Remember the optimal basis of a point in the middle of each orthant."""
-        cells = min(self.expected // _POINTS_A_START, _START_BYTES // program.inverses.nbytes)
-        bits = min(self.frame.rank, _MOST_BITS, cells.bit_length() - 1)
-        if bits < 1 or len(program.vertices) == self.frame.rank + 1:
+        """Remember the optimal basis of a point in the middle of each cell."""
+        most = min(self.expected // _POINTS_A_START, _START_BYTES // program.inverses.nbytes)
+        if most < 2 or len(program.vertices) == self.frame.rank + 1:
             return program
-        Y = np.zeros((2**bits, program.vertices.shape[1]))
-        Y[:, :bits] = 2 * (np.arange(2**bits)[:, None] >> np.arange(bits) & 1) - 1
-        Y *= _START_DEPTH
+        planes, cells, middles = _cells(self.frame.rank, most.bit_length() - 1)
+        Y = np.zeros((len(middles), program.vertices.shape[1]))
+        Y[:, : self.frame.rank] = _START_DEPTH * middles
         solved = self._by_kernel(program, Y, -1.0, np.inf, True, True)
-        return program._replace(bases=solved.bases, inverses=solved.inverses)
+        return program._replace(
+            planes=planes, cells=cells, bases=solved.bases, inverses=solved.inverses
+        )
 
     def _blank(self, count: int, certify: bool, inverses: Floats) -> Bounds:
         kept, order = count * certify, self.frame.rank + 1

@@ -19,7 +19,9 @@ from fastrecover.assumptions.closure import Assumption, Cover
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.errors import CostWarning
 from fastrecover.points import UNLABELLED, Codes, TopK
+from fastrecover.points.source import Visitor
 from fastrecover.strategies.proof import Proof
+from fastrecover.strategies.screening import Screening
 from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.rows import hashed_uniform
@@ -39,22 +41,32 @@ _SWEEPS_TO_FILL = 4  # A sweep brings in at most this part of the pool's limit.
 
 @dataclass(frozen=True)
 class _Sweep:
-    """Apply a cover, and keep the rows left open outside the pool: by priority, or at random."""
+    """Apply a cover, and keep the rows left open outside the pool: by priority, or at random.
+
+    After that list come those of `screen`, which sees the rows that this sweep has labelled.
+    """
 
     cover: Cover
     pooled: Ints
     keep: int
     salt: int
-    priority: Callable[[Floats], Floats] | None
+    priority: Callable[[Floats], Floats] | None = None
+    screen: Visitor | None = None
 
     def __call__(self, block: Floats, start: int, codes: Ints) -> Sequence[TopK]:
+        done = np.flatnonzero(codes != UNLABELLED) if self.screen else None
         self.cover(block, start, codes)
         left = codes == UNLABELLED
         low, high = np.searchsorted(self.pooled, [start, start + len(block)])
         left[self.pooled[low:high] - start] = False
         rows = start + np.flatnonzero(left)
         scores = self.priority(block[left]) if self.priority else hashed_uniform(rows, self.salt)
-        return [TopK.of(rows, scores, self.keep)]
+        lists = [TopK.of(rows, scores, self.keep)]
+        if self.screen:
+            fresh = codes.copy()
+            fresh[done] = UNLABELLED
+            lists += self.screen(block, start, fresh)
+        return lists
 
 
 class ClosureStrategy(Strategy):
@@ -75,6 +87,9 @@ class ClosureStrategy(Strategy):
         self._wasted = 0  # Answers, since it last grew, that a denser pool might have saved.
         self._in_vain = False  # More rows came in since the last answer, and left the fringe open.
         self._warned = False
+        self.screens = False
+        """Set it before the first question, for the sweeps to gather `outliers`."""
+        self._screening: Screening | None = None
         self._sample(points.n if points.n <= min(_WHOLE, self._limit) else FIRST_POOL)
 
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
@@ -101,6 +116,9 @@ class ClosureStrategy(Strategy):
             if self._can_sample() and share > _WORTH_A_SAMPLE:
                 self._sample(_GROWTH * len(self.pool))
                 self._in_vain = bool(self.pool.askable().mean() > share / 2)
+            elif len(positions) and self._too_open(share):
+                self._in_vain = True
+                return self.pool.rows[positions].tolist()
             else:
                 self._sweep()
                 self._in_vain = True
@@ -113,7 +131,8 @@ class ClosureStrategy(Strategy):
             self.closure.cover(left, False)(self.pool.X, 0, pooled)
         codes = self.context.points.put(codes, self.pool.rows, pooled)
         if self._outside:
-            codes = self._scan(codes, hold_back=False, keep=0, salt=0)[0]
+            sweep = _Sweep(self.closure.cover(self._outside, False), np.sort(self.pool.rows), 0, 0)
+            codes = self.context.points.scan(sweep, codes)[0]
         promise = f"The labels are exact if {self.assume!r} holds."
         remark = self.closure.remark()
         return Outcome(
@@ -124,6 +143,11 @@ class ClosureStrategy(Strategy):
             prove=Proof(self.closure, self.context.points),
             closure=self.closure,
         )
+
+    def outliers(self) -> list[int] | None:
+        """Once it has finished, the rows most worth a check, if its sweeps could gather them."""
+        screening = self._screening
+        return screening.outliers(self.pool) if screening and screening.complete else None
 
     def likeliest(self, row: int) -> Sequence[int]:
         rows = np.array([row])
@@ -173,6 +197,10 @@ class ClosureStrategy(Strategy):
         room = _LEAST_GROWTH * len(self.pool) <= self._limit
         return self._codes is None and self._outside > 0 and room
 
+    def _too_open(self, share: float) -> bool:
+        """Whether a sweep would leave far more rows than it can bring in. It then saves little."""
+        return share > _WORTH_A_SAMPLE and share * self._outside > self._limit // _SWEEPS_TO_FILL
+
     def _sample(self, size: int) -> None:
         """Enlarge the pool to about `size` with uniformly random rows."""
         n, size = self.context.points.n, min(size, self._limit)
@@ -186,17 +214,18 @@ class ClosureStrategy(Strategy):
 
     def _sweep(self) -> None:
         keep, salt = self._limit // _SWEEPS_TO_FILL, int(self.rng.integers(2**62))
+        cover = self.closure.cover(self._outside, True)
+        if self.screens and self._codes is None:
+            self._screening = Screening.fit(self.context, self.assume, cover)
+        screening = self._screening if self._screening and self._screening.complete else None
+        screen = screening.search if screening else None
+        sweep = _Sweep(cover, np.sort(self.pool.rows), keep, salt, self.closure.priority(), screen)
         codes = self.context.points.put(self._codes, self.pool.rows, self.pool.codes)
-        self._codes, left = self._scan(codes, True, keep, salt)
+        self._codes, (left, *lists) = self.context.points.scan(sweep, codes)
+        if screening:
+            screening.add(lists)
         self._outside = left.total - len(left.rows)
         self._bring(left.rows)
-
-    def _scan(self, codes: Codes, hold_back: bool, keep: int, salt: int) -> tuple[Codes, TopK]:
-        cover = self.closure.cover(self._outside, hold_back)
-        priority = self.closure.priority() if keep else None
-        sweep = _Sweep(cover, np.sort(self.pool.rows), keep, salt, priority)
-        codes, (left,) = self.context.points.scan(sweep, codes)
-        return codes, left
 
     def _bring(self, rows: Ints) -> None:
         if len(rows):

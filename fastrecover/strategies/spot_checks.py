@@ -18,6 +18,7 @@ from fastrecover.points import UNLABELLED
 from fastrecover.strategies.answers import Labelling
 from fastrecover.strategies.audit import Stakes, allowed_errors
 from fastrecover.strategies.audit_plan import HIGHEST_STAKE
+from fastrecover.strategies.closure import ClosureStrategy
 from fastrecover.strategies.strategy import (
     DEFAULT_MAX_ERROR,
     Backlog,
@@ -45,6 +46,8 @@ class SpotChecks(Strategy):
         self._backlog = Backlog(context)
         self._random, self._until = 0, 0.0  # The draws still due: a count, and then an exposure.
         self._read = 0
+        if isinstance(trusting, ClosureStrategy) and assume.family and context.checks != 0:
+            trusting.screens = not context.audit.checks
 
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
         if self._claim is None:
@@ -100,14 +103,20 @@ class SpotChecks(Strategy):
         audit.relabel(labelling, _STAKES, points, answers, context.seed)
         aimed = checks - max(1, checks // _RANDOM_SHARE)
         if not audit.checks and aimed > 0 and checks < points.n - len(answers):
-            metrics = [*map(self._assume.metric_of, answers.classes)]
-            answered = answers.since(0)[0]
-            audit.checks = find_outliers(points, claim.codes, answered, metrics, context.rng(1))
-            audit.checks = audit.checks[:aimed]
+            audit.checks = self._outliers(claim)[:aimed]
         drawn = audit.drawn()
         self._backlog.extend([*audit.checks, *drawn])
         self._random = max(0, checks - len({*audit.checks, *drawn}))
         self._claim, self._read = claim, len(answers)
+
+    def _outliers(self, claim: Outcome) -> list[int]:
+        """From the sweeps that made the claim if they could gather them, or else by a pass."""
+        context, trusting = self.context, self._trusting
+        if isinstance(trusting, ClosureStrategy) and (rows := trusting.outliers()) is not None:
+            return rows
+        metrics = [*map(self._assume.metric_of, context.answers.classes)]
+        answered = context.answers.since(0)[0]
+        return find_outliers(context.points, claim.codes, answered, metrics, context.rng(1))
 
     def _draw(self, count: int) -> bool:
         """Draw more rows, if some are due."""

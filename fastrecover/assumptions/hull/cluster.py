@@ -5,182 +5,165 @@ answer or has a certificate. The rest of this module only chooses which rows to 
 members, so it can cost a question but never a label.
 """
 
+from typing import Any
+
 import numpy as np
 
-from fastrecover import parallel
 from fastrecover.assumptions.hull.expanded_hull import ExpandedHull, outermost
 from fastrecover.assumptions.hull.query_selector import QuerySelector
+from fastrecover.assumptions.hull.slabs import Slabs
 from fastrecover.assumptions.pool import Pool
-from fastrecover.geometry.frame import Frame
 from fastrecover.points import UNLABELLED
-from fastrecover_kernels.convex.pool_passes import update_nearest
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _FRINGE = 0.25  # A cluster's fringe is the rows that so much more gamma might reach.
-_BOX_SLACK = (
-    0.1  # The rows about a cluster are listed afresh once it is this much gamma from the rest.
-)
-_TESTED, NEARBY = 1.1, 2  # The largest `gaps` of a row that is tested, and of one that soon may be.
+_BOX_SLACK = 0.1  # The rows about a cluster are listed afresh once it is this near the rest.
+_STRETCH = 1.1  # A vertex this much further out than a frame's first ones calls for a new frame.
+_BEYOND = 0.1  # A failed LP goes on until it shows this much more than gamma, for a lasting slab.
+_DOUBT = 1e-5  # What float32 leaves in a slab's bound.
 
-_FLOODING, _SWEEPING = 24, 30  # Generators for each dimension, on the pool and on all of X.
+_FLOODING, _SWEEPING = 24, 30  # Vertices for each dimension, on the pool and on all of X.
 _FEWER = 2.5  # A sweep needs up to this factor fewer, as gamma rises to 1.
-_SPARE = 1.1  # They are chosen afresh once they have grown by this factor.
-_DEEP = 4096  # The most vertices in the hull that is tried when the generators prove nothing.
+_SPARE = 2  # The vertices are thinned once they have grown by this factor.
+_DEEP = 4096  # The most members that are brought back when the vertices prove nothing.
 
 _FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
-_LEAST_PROVED = 4  # It gives up on proving fewer rows than this for so much work.
-_GOOD_GROWTH, _GOOD_YIELD = (
-    1 / 8,
-    0.8,
-)  # Or, after growing by this share, on a lower rate than this.
-
-_CHEAP = 512  # So many rows are all tried again after any growth.
-_GROWN = 1 / 32  # More are tried again once the cluster has grown by this share.
-_LOCAL_STEPS = 4  # Or after so many local steps in a row.
-_LOCAL_CENTRES, _LOCAL_ROWS, _LOCAL_VERTICES = 8, 96, 256  # A local step's size: a few LP batches.
+_LEAST_TESTED, _LEAST_PROVED = 96, 4  # It tries so many rows, and gives up on proving fewer.
+_GOOD_GROWTH, _GOOD_YIELD = 1 / 8, 0.8  # Or, after growing by this share, on a lower rate.
+_NO_VERTICES = np.empty((0, 0, 0), np.float32)
 
 
 class HullCluster:
-    """A few extreme members, the generators, do most of the work. The rest help when they stall.
+    """A few extreme members, the vertices, do most of the work. The rest help when they stall.
 
-    At a small gamma a cluster grows by a row or two at a time, thousands of times. Each such step
-    changes the hull only nearby, so only the rows there are tried again.
+    At a small gamma a cluster grows by a row or two at a time, thousands of times. Such a step
+    keeps the frame, and tests only the rows whose slabs it has widened too far.
     """
 
     def __init__(
         self, pool: Pool, selector: QuerySelector, code: int, gamma: float, seeds: Ints
     ) -> None:
-        self.pool, self.selector, self.code = pool, selector, code
-        self.generators = self._members = seeds
-        self.region = ExpandedHull(pool.X[seeds], gamma)
-        self._chosen = 0  # How many generators there were when they were last chosen.
-        self._fresh = seeds  # The members that no row has been tried against.
-        self._tried = (0, 0)  # The sizes of the pool and of the cluster when all rows last were.
+        self.pool, self.selector, self.code, self.gamma = pool, selector, code, gamma
+        self._spare = seeds[:0]  # The members that might be vertices of the hull, but are not used.
+        self._size = len(seeds)  # Of the cluster.
         self._nearby = seeds[:0]
         self._nearby_for: tuple[int, Floats, Floats] | None = None  # A pool size and a box.
-        # Until all rows are next tried: a frame, the rows about, their coordinates and norms.
-        self._located: tuple[Frame, Ints, Floats, Floats] | None = None
+        self._rebuild(seeds)
+        self._thinned = len(seeds)  # How many vertices there were when they were last chosen.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_slabs": None}  # A region may unpickle in another frame.
 
     def simplex(self) -> Ints:
-        return self.generators[self.region.frame.corners]
+        return self._vertices[self.region.frame.corners]
 
     def regions(self, rows: int) -> list[ExpandedHull]:
         """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
-        frame, chosen = self.region.frame, self.generators
-        if frame.rank and rows > len(self._members):
-            each = round(_SWEEPING / min(max(1, _FEWER * self.region.gamma), _FEWER))
-            chosen = outermost(self.region, self.pool.X, chosen, self._members, each)
-        first = ExpandedHull(self.pool.X[chosen], self.region.gamma, rows)
-        return [first, *filter(None, [self._outer_members()])]
+        X, chosen = self.pool.X, self._vertices
+        if self.region.frame.rank and rows > self._size:
+            each = round(_SWEEPING / min(max(1, _FEWER * self.gamma), _FEWER))
+            chosen = outermost(self.region, X, chosen, self._spare, each)
+        deep = np.union1d(chosen, np.append(self._vertices, self._outer_spares()))
+        tiers = [ExpandedHull(X[chosen], self.gamma, rows)]
+        return [*tiers, ExpandedHull(X[deep], self.gamma)] if len(deep) > len(chosen) else tiers
 
     def admit(self, positions: Ints) -> None:
-        """Take in answers, which unlike proved rows may lie off the affine hull."""
-        self._use(np.append(self.generators, positions), positions)
+        """Take in members. Answers, unlike proved rows, may lie off the affine hull."""
+        self._size += len(positions)
+        X, rank = self.pool.X, self.region.frame.rank
+        many = len(self._vertices) + len(positions) > _SPARE * max(self._thinned, _FLOODING * rank)
+        if many and rank and not self.pool.asked[positions].any():
+            chosen = outermost(self.region, X, self._vertices, positions, _FLOODING)
+            dropped = np.setdiff1d(np.append(self._vertices, positions), chosen, assume_unique=True)
+            self._spare, self._thinned = np.append(self._spare, dropped), len(chosen)
+            self._rebuild(chosen)
+        else:
+            self._extend(positions)
 
-    def _use(self, generators: Ints, fresh: Ints) -> None:
-        self.generators, self._fresh = generators, np.append(self._fresh, fresh)
-        self._members = np.append(self._members, fresh)
-        self.region = ExpandedHull(self.pool.X[generators], self.region.gamma)
+    def _rebuild(self, vertices: Ints) -> None:
+        self._vertices, self.region = vertices, ExpandedHull(self.pool.X[vertices], self.gamma)
+        self._reach = (_STRETCH * self.region.frame.radius) ** 2
+        self._slabs: Slabs | None = None
+
+    def _extend(self, positions: Ints) -> None:
+        frame, vertices = self.region.frame, np.append(self._vertices, positions)
+        Y, norms = frame.locate(self.pool.X, positions)
+        if self._slabs is None or not norms.max() < self._reach:
+            self._rebuild(vertices)
+        else:
+            self._vertices = vertices
+            self.region.include(self.pool.X[positions], Y)
+            self._slabs.widen(Y[:, : frame.rank])
 
     def flood(self) -> None:
-        pool, local = self.pool, 0
-        while len(self._fresh) or self._tried[0] < len(pool):
-            nearby, fresh, self._fresh = self._targets(), self._fresh, self._fresh[:0]
-            is_open = pool.codes[nearby] == UNLABELLED
-            targets, (size, members) = nearby[is_open], self._tried
-            grown = len(self._members) - members >= _GROWN * members
-            if size < len(pool) or grown or len(targets) <= _CHEAP or local == _LOCAL_STEPS:
-                local, changed = 0, len(self._members) > members
-                joined = self._try_all(targets if changed else targets[targets >= size])
-                self._tried, self._located = (len(pool), len(self._members)), None
-            else:
-                local, joined = local + 1, self._try_near(targets, fresh)
+        pool = self.pool
+        while True:
+            if self._slabs is None or self._nearby_for is None or self._nearby_for[0] < len(pool):
+                self._slabs = self._fringe()
+            slabs = self._slabs
+            joined = self._test(slabs)
             if len(joined):
                 pool.prove(joined, self.code)
-                self._grow(joined)
-            elif len(answers := nearby[~is_open]):  # Reaching one of these is a contradiction.
-                pool.prove(answers[self.region.proves(pool.X, answers)], self.code)
+                if self.gamma and self.region.frame.rank:  # Or else they are inside the hull.
+                    self.admit(joined)
+                    continue
+            live = self._is_target(slabs.rows)
+            if 8 * np.count_nonzero(~live) > len(live):
+                slabs.keep(live)
+            hopeful = (slabs.levels <= 2 * self.gamma + _BEYOND).any()
+            if not (hopeful and len(spares := self._outer_spares())):
+                self.selector.note_fringe(slabs.rows, slabs.levels, self.code)
+                return
+            self._spare = self._spare[:0]
+            self._extend(spares)
+            self._thinned = len(self._vertices)
 
-    def _grow(self, joined: Ints) -> None:
-        if not self.region.frame.rank:
-            return
-        generators = np.append(self.generators, joined)
-        if len(generators) > _SPARE * self._chosen:
-            generators = outermost(self.region, self.pool.X, self.generators, joined, _FLOODING)
-            self._chosen = len(generators)
-        self._use(generators, joined)
+    def _is_target(self, rows: Ints) -> Bools:
+        """Which rows are open, or another cluster's answers: to reach one is a contradiction."""
+        codes = self.pool.codes[rows]
+        return (codes == UNLABELLED) | (self.pool.asked[rows] & (codes != self.code))
 
-    def _targets(self) -> Ints:
-        """The rows near enough to be reached that are open, or another cluster's answers."""
-        pool, gamma, known = self.pool, self.region.gamma, self._nearby_for
-        low, high = self.region.box(gamma + _BOX_SLACK)
+    def _fringe(self) -> Slabs:
+        """The targets that are near enough to be reached soon."""
+        pool, region, known = self.pool, self.region, self._nearby_for
+        low, high = region.box(region.gamma + _BOX_SLACK)
         if not (
             known and known[0] == len(pool) and (known[1] <= low).all() and (high <= known[2]).all()
         ):
-            box = self.region.box(2 * gamma + 2 * _FRINGE)
+            box = region.box(2 * region.gamma + 2 * _FRINGE)
             self._nearby, self._nearby_for = self.selector.within(*box), (len(pool), *box)
-        nearby, codes = self._nearby, pool.codes[self._nearby]
-        self._nearby = nearby[(codes == UNLABELLED) | (pool.asked[nearby] & (codes != self.code))]
-        return self._nearby
+        self._nearby = rows = self._nearby[self._is_target(self._nearby)]
+        Y, norms = region.frame.locate(pool.X, rows)
+        most = max(_STRETCH, 1 + _FRINGE / (0.5 + region.gamma)) ** 2 * region.outer
+        near = np.flatnonzero(norms <= most)
+        region.levels.expected = len(near) // 4  # Most are in a ball, or are never reached.
+        table = region.levels.program(np.float32).table if len(near) else _NO_VERTICES
+        return Slabs(rows[near], Y.take(near, axis=0)[:, : region.frame.rank], table)
 
-    def _try_all(self, targets: Ints) -> Ints:
-        """Try the rows from the centre out: on the generators, and failing that on the members."""
-        region, pool = self.region, self.pool
-        gaps = region.gaps(pool.X, targets)
-        fringe = np.flatnonzero(gaps <= (1 + _FRINGE / (0.5 + region.gamma)) ** 2)
-        self.selector.note_fringe(targets[fringe], gaps[fringe])
-        near = fringe[gaps[fringe] <= _TESTED]
-        rows = targets[near[gaps[near].argsort()]]
-        joined = self._outwards(region, rows)
-        deep = self._outer_members() if len(rows) and not len(joined) else None
-        return self._outwards(deep, rows) if deep else joined
-
-    def _outwards(self, region: ExpandedHull, rows: Ints) -> Ints:
-        """Test longer and longer runs of rows, for as long as that proves enough of them."""
-        order = region.frame.rank + 1
-        work = order**2 * (len(region.vertices) + 8 * order)  # Of one LP, roughly.
-        size = max(_LOCAL_ROWS, _FIRST_WORK // work)
-        region.levels.expected = len(rows) // 4  # Most are in a ball, or are never reached.
-        start, least, joined = 0, _LEAST_PROVED, [rows[:0]]
-        while start < len(rows):
-            part = rows[start : start + size]
-            joined.append(part[region.proves(self.pool.X, part)])
+    def _test(self, slabs: Slabs) -> Ints:
+        """Test the rows that no slab rules out, in longer and longer runs, while that pays."""
+        region, order = self.region, self.region.frame.rank + 1
+        due = np.flatnonzero(slabs.levels <= region.gamma + _DOUBT)
+        due = due[self._is_target(slabs.rows[due])]
+        work = order**2 * (len(self._vertices) + 8 * order)  # Of one LP, roughly.
+        size, least, joined = max(_LEAST_TESTED, _FIRST_WORK // work), _LEAST_PROVED, [due[:0]]
+        if len(due) > size:
+            due = due[slabs.levels[due].argsort()]
+        while len(due):
+            part, due = due[:size], due[size:]
+            inside, normals = region.separate(self.pool.X, slabs.rows[part], _BEYOND)
+            joined.append(part[inside])
+            if not inside.all():
+                slabs.turn(part[~inside], normals[~inside], region.levels.program(np.float32).table)
             # After good growth, the rest are cheaper to prove from the enlarged hull.
-            grown = sum(map(len, joined)) > _GOOD_GROWTH * len(self._members)
-            if len(joined[-1]) < (size * _GOOD_YIELD if grown else least):
+            grown = sum(map(len, joined)) > _GOOD_GROWTH * self._size
+            if self.gamma and len(joined[-1]) < (size * _GOOD_YIELD if grown else least):
                 break
-            start, size, least = start + size, 2 * size, 2 * least
-        return np.concatenate(joined)
+            size, least = 2 * size, 2 * least
+        return slabs.rows[np.concatenate(joined)]
 
-    def _outer_members(self) -> ExpandedHull | None:
-        """The region of the outer members, if there are more of those than generators."""
-        frame, members = self.region.frame, self._members
-        if frame.rank < 2 or len(members) <= len(self.generators):
-            return None
-        if len(members) > _DEEP:
-            members = _least(members, -frame.locate(self.pool.X, members)[1], _DEEP)
-        return ExpandedHull(self.pool.X[np.union1d(members, self.generators)], self.region.gamma)
-
-    def _try_near(self, targets: Ints, fresh: Ints) -> Ints:
-        """Try the rows nearest the fresh members, on the members nearest those."""
-        pool, frame = self.pool, self.region.frame
-        if self._located is None:
-            rows = np.append(self._members, targets[self.region.gaps(pool.X, targets) <= NEARBY])
-            Y = frame.locate(pool.X, rows)[0]
-            self._located = frame, rows, np.array(Y.T, order="C"), np.einsum("ij,ij->i", Y, Y)
-        frame, rows, columns, norms = self._located
-        centres = frame.locate(pool.X, fresh[:: 1 + len(fresh) // _LOCAL_CENTRES])[0]
-        # Not a matrix product: BLAS's threads would go on spinning, in the way of the kernels'.
-        near, owners = np.full(len(rows), np.inf), np.zeros(len(rows), np.int32)
-        arguments = columns, centres, np.zeros(len(centres), np.int32), near, owners
-        parallel.run(update_nearest, len(rows), centres.size / 8, *arguments)
-        codes = pool.codes[rows]
-        mine, left = np.flatnonzero(codes == self.code), np.flatnonzero(codes == UNLABELLED)
-        vertices = rows[_least(mine, near[mine] - norms[mine], _LOCAL_VERTICES)]
-        nearest = rows[_least(left, near[left], _LOCAL_ROWS)]
-        local = ExpandedHull(pool.X[np.append(vertices, self.generators)], self.region.gamma)
-        return nearest[local.proves(pool.X, nearest)]
-
-
-def _least(rows: Ints, scores: Floats, count: int) -> Ints:
-    return rows[np.argpartition(scores, count)[:count]] if len(rows) > count else rows
+    def _outer_spares(self) -> Ints:
+        frame, spare = self.region.frame, self._spare
+        if frame.rank < 2 or len(spare) <= _DEEP:
+            return spare if frame.rank >= 2 else spare[:0]
+        return spare[np.argpartition(-frame.locate(self.pool.X, spare)[1], _DEEP)[:_DEEP]]

@@ -5,7 +5,6 @@ of a cluster lies inside the whole one, so a few extreme points may stand for al
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,10 +52,12 @@ class ExpandedHull:
     """
 
     def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
-        self.vertices, self.gamma = vertices, min(gamma, LARGEST_GAMMA)
+        self.gamma = min(gamma, LARGEST_GAMMA)
         rounds = ROUNDS if vertices.shape[1] <= _WIDE else _WIDE_ROUNDS
-        self.frame = frame = Frame(vertices, flatness=PROVING, rounds=rounds)
-        self.levels = Levels(frame, expected=expected)
+        self._use(Levels(Frame(vertices, flatness=PROVING, rounds=rounds), expected=expected))
+
+    def _use(self, levels: Levels) -> None:
+        self.levels, self.frame, frame = levels, levels.frame, levels.frame
         self._limit = min(self.gamma, TILTED_GAMMA) if frame.tilted else self.gamma
         radius, stretch = frame.radius, 1 + 2 * self._limit
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
@@ -69,20 +70,39 @@ class ExpandedHull:
         """Any pushed point with a smaller one is: |a|_1 <= |(y, 1)|_2, and K holds a ball."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ExpandedHull, (self.vertices, self.gamma, self.levels.expected)
+        vertices = self.frame.points.astype(self.frame.dtype)
+        return ExpandedHull, (vertices, self.gamma, self.levels.expected)
+
+    def include(self, points: Floats, coordinates: Floats) -> None:
+        """Take more vertices, at their coordinates in `frame`. That is quicker than a new one."""
+        self._use(self.levels.extended(self.frame.including(points, coordinates)))
 
     def proves(self, X: Floats, rows: Ints) -> Bools:
         """Which of X[rows] are in the region."""
+        return self.separate(X, rows, 0.0)[0]
+
+    def separate(self, X: Floats, rows: Ints, beyond: float) -> tuple[Bools, Floats]:
+        """Which of X[rows] are in the region, and if `beyond` is not 0, a direction for each.
+
+        For a row outside, it shows the row's level, or at least `beyond` more than gamma.
+        """
         Y, norms = self.frame.locate(X, rows, self.push)
-        inside = norms <= self.inner
+        inside, directions = norms <= self.inner, Y[:, : self.frame.rank]
         doubtful = ~inside & (norms <= self.outer * self.push**2)
         if doubtful.any():
-            bound = self.levels.quickly if self.gamma >= _FLOAT32_GAMMA else self.levels.bound
             which, limit = slice(None) if doubtful.all() else doubtful, self._limit + LEVEL_SLACK
-            inside[which] = bound(Y[which], limit, limit).upper <= limit
+            tried = Y[which]
+            bounds = self.levels.quickly(tried, limit, limit + beyond, certify=bool(beyond))
+            if self.gamma < _FLOAT32_GAMMA:
+                left = (bounds.lower <= limit) & (bounds.upper > limit)
+                if left.any():
+                    bounds.upper[left] = self.levels.bound(tried[left], limit, limit).upper
+            inside[which] = bounds.upper <= limit
+            if beyond:
+                directions[which] = bounds.directions
         if inside.any() and self.frame.hides_a_dimension:  # The LP saw only a shadow of the hull.
             inside[:] = False
-        return inside
+        return inside, directions
 
     def gaps(self, X: Floats, rows: Ints) -> Floats:
         """How far out X[rows] lie: above 1, they are not in the region."""
@@ -90,14 +110,10 @@ class ExpandedHull:
 
     def box(self, gamma: float) -> tuple[Floats, Floats]:
         """The corners of a box that holds K + gamma (K - K)."""
-        low, high = self._extent
+        low, high = self.frame.points.min(axis=0), self.frame.points.max(axis=0)
         with np.errstate(over="ignore"):
             pad = gamma * high - gamma * low if gamma < 1 else gamma * (high - low)
             return low - pad, high + pad
-
-    @cached_property
-    def _extent(self) -> tuple[Floats, Floats]:
-        return self.frame.points.min(axis=0), self.frame.points.max(axis=0)
 
 
 def outermost(region: ExpandedHull, X: Floats, old: Ints, new: Ints, each: int) -> Ints:

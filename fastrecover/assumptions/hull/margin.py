@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastrecover.assumptions.closure import Closure, Cover, MarginAssumption, Step, Suggestion
-from fastrecover.assumptions.hull.cluster import NEARBY, HullCluster
+from fastrecover.assumptions.hull.cluster import HullCluster
 from fastrecover.assumptions.hull.duplicate_rows import DuplicateRows
 from fastrecover.assumptions.hull.expanded_hull import HullCover
 from fastrecover.assumptions.hull.query_selector import QuerySelector
@@ -29,6 +29,8 @@ from fastrecover_kernels.jit import Floats, Ints
 _WIDE = 16  # Below this many columns, a cluster's first m + 1 questions are no burden.
 _ROWS_A_COLUMN = 50  # With fewer, ten clusters already need a good share of the rows.
 _LIKELY = 8  # So many of a point's nearest clusters are also ranked by their shape.
+_ROUND_PART, _MOST_ROUND = 16, 256  # A round is this part of the streak, so few are wasted.
+_CLOSE = 2  # Up to this `gaps`, a point has the shape of that cluster.
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,11 @@ class HullMargin(MarginAssumption):
 
 
 class HullClosure(Closure):
+    """It floods after every answer, until answers come in a long streak that floods do not end.
+
+    From then on it chooses rounds of rows that lie far apart, and floods once a round.
+    """
+
     def __init__(self, pool: Pool, rng: np.random.Generator, gamma: float) -> None:
         super().__init__(pool, rng)
         self.gamma = gamma
@@ -91,6 +98,8 @@ class HullClosure(Closure):
         self._added: dict[int, list[int]] = {}
         self._selector, self._duplicates = QuerySelector(pool), DuplicateRows(pool)
         self._size = 0
+        self._streak = 0  # Answers since a cluster's rank last rose.
+        self._round = Suggestion(np.empty(0, np.int64))  # Questions to ask before the next flood.
 
     def add(self, position: int, code: int) -> None:
         self._added.setdefault(code, []).append(position)
@@ -100,6 +109,13 @@ class HullClosure(Closure):
 
     def flood(self) -> None:
         pool, grown = self.pool, self._size < len(self.pool)
+        left = self._round.positions
+        self._round = self._round._replace(positions=left[~pool.asked[left]])
+        if grown or not len(self._round.positions) or self._added.keys() - self._clusters.keys():
+            self._flood(grown)
+
+    def _flood(self, grown: bool) -> None:
+        pool, self._round = self.pool, Suggestion(np.empty(0, np.int64))
         if grown:
             self._size = len(pool)
             self._duplicates.refresh()
@@ -120,17 +136,26 @@ class HullClosure(Closure):
         else:
             cluster = HullCluster(self.pool, self._selector, code, self.gamma, positions)
             self._clusters[code] = cluster
+        self._streak = 0 if before < cluster.region.frame.rank else self._streak + len(positions)
         if before < cluster.region.frame.rank < self.pool.X.shape[1]:
             self._spanning[code] = cluster
         else:
             self._spanning.pop(code, None)
 
     def suggest(self, count: int, pending: Ints) -> Suggestion:
+        left = self._round.positions
+        if len(left := left[~np.isin(left, pending)] if len(pending) else left) >= count:
+            return self._round._replace(positions=left[:count])
+        if len(self._round.positions):
+            self._flood(False)
+        size = min(self._streak // _ROUND_PART, self.pool.unlabelled // _ROUND_PART, _MOST_ROUND)
         simplices = ((code, cluster.simplex()) for code, cluster in self._spanning.items())
-        suggestion, spanned = self._selector.suggest(count, pending, simplices)
+        suggestion, spanned = self._selector.suggest(max(count, size), pending, simplices)
         for code in spanned:
             del self._spanning[code]
-        return suggestion
+        if size > count:
+            self._round = suggestion
+        return suggestion._replace(positions=suggestion.positions[:count])
 
     def cover(self, rows: int, hold_back: bool) -> Cover:
         share = rows // max(1, len(self._clusters))
@@ -142,7 +167,7 @@ class HullClosure(Closure):
         order = list(super().likeliest(point))
         regions = [self._clusters[code].region for code in order[:_LIKELY]]
         gaps = [region.gaps(point[None], np.arange(1))[0] for region in regions]
-        if gaps and min(gaps) <= NEARBY:
+        if gaps and min(gaps) <= _CLOSE:
             order.insert(0, order.pop(int(np.argmin(gaps))))
         return order
 

@@ -4,7 +4,9 @@ First come rows that raise a cluster's rank, by pivoted Gram-Schmidt. Then farth
 meets new clusters. Last comes the fringe: the rows just outside a cluster's expanded hull.
 """
 
+from collections import deque
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from fastrecover_kernels.jit import Floats, Ints
 _CANDIDATES = 4096  # A sample this large has a row nearly as far out as any.
 _FARTHEST = 1e100  # Scaled values are clipped to this, so that their squares add up.
 _SMALL_CELL = 16  # An answer among under 1 / this of the pool updates only its own cluster's rows.
+_CHOICE = 32  # A batch is spread over so many of the outermost rows for each question.
 _FLAT = 1e-11  # A squared distance from an affine hull, over the squared size, that is rounding.
 
 
@@ -29,8 +32,11 @@ class QuerySelector:
         self.pool = pool
         self._columns: Floats = np.empty((pool.X.shape[1], 0))
         self._near, self._owner = self._blank(0)  # The nearest answer's squared distance and code.
-        self._gaps: Floats = np.empty(0)  # Finite for the rows on a fringe.
+        # For a row on a fringe, its level there and that cluster. It is -inf for the other rows.
+        self._levels, self._fringe_of = np.empty(0, np.float32), np.empty(0, np.int32)
+        self._distant: Ints = np.empty(0, np.int64)  # Holds every askable row that is on no fringe.
         self._answers: list[int] = []
+        self._unread: deque[tuple[Sequence[int], int]] = deque()  # Not yet counted in `_near`.
 
     def refresh(self, copies: Ints) -> None:
         """Take in the rows that the pool has gained. `copies` repeat earlier rows."""
@@ -47,7 +53,9 @@ class QuerySelector:
         near, owner = self._blank(fresh.shape[1])
         self._lower(fresh, self._answers, near, owner)
         self._near, self._owner = np.append(self._near, near), np.append(self._owner, owner)
-        self._gaps = np.append(self._gaps, np.full(len(near), np.inf))
+        self._levels = np.pad(self._levels, (0, len(near)), constant_values=-np.inf)
+        self._fringe_of = np.pad(self._fringe_of, (0, len(near)), constant_values=UNLABELLED)
+        self._distant = np.append(self._distant, np.arange(old, len(X)))
 
     def _scaled(self, X: Floats) -> Floats:
         with np.errstate(over="ignore"):
@@ -59,6 +67,9 @@ class QuerySelector:
     def note(self, positions: Sequence[int], code: int) -> None:
         """Take in some answers for one cluster."""
         self._answers += positions
+        self._unread.append((positions, code))
+
+    def _read(self, positions: Sequence[int], code: int) -> None:
         mine = np.flatnonzero(self._owner == code)
         if _SMALL_CELL * len(mine) > len(self._near) or (self._owner[positions] != code).any():
             self._lower(self._columns, positions, self._near, self._owner)
@@ -67,9 +78,12 @@ class QuerySelector:
             self._lower(self._columns.take(mine, axis=1), positions, near, self._owner[mine])
             self._near[mine] = near
 
-    def note_fringe(self, positions: Ints, gaps: Floats) -> None:
-        """Record that these rows are on a cluster's fringe, the larger gaps further out."""
-        self._gaps[positions] = np.minimum(self._gaps[positions], gaps)
+    def note_fringe(self, positions: Ints, levels: Floats, code: int) -> None:
+        """Record that these rows are on a cluster's fringe. Each keeps the one it is nearest."""
+        before = self._fringe_of[positions]
+        nearer = (before == code) | (before == UNLABELLED) | (levels < self._levels[positions])
+        positions = positions[nearer]
+        self._levels[positions], self._fringe_of[positions] = levels[nearer], code
 
     def within(self, low: Floats, high: Floats) -> Ints:
         """The positions in a box, and perhaps a few on its edge. Copies follow their originals."""
@@ -84,13 +98,17 @@ class QuerySelector:
         `spanning` gives the clusters whose rank may still rise, each with a simplex of its rows.
         Also returns those for which no such row is left.
         """
-        askable = self.pool.askable()
-        askable[pending] = False
+        pool, rest = self.pool, self._distant
+        self._distant = rest[(pool.codes[rest] == UNLABELLED) & (self._fringe_of[rest] < 0)]
+        distant = self._distant[~pool.asked[self._distant]]
+        if len(pending):
+            distant = np.setdiff1d(distant, pending, assume_unique=True)
+        while len(distant) and self._unread:
+            self._read(*self._unread.popleft())
         chosen: list[int] = []
-        spanned = []
+        spanned, owners = [], self._owner[distant]
         for code, corners in spanning:
-            mine = np.flatnonzero(self._owner == code)
-            mine = mine[askable[mine] & np.isinf(self._gaps[mine])]
+            mine = distant[owners == code]
             corners = np.append(corners, pending[self._owner[pending] == code])
             points = np.append(corners, mine[:: 1 + len(mine) // _CANDIDATES])
             wanted = min(count - len(chosen), len(self._columns))
@@ -100,28 +118,60 @@ class QuerySelector:
                 spanned.append(code)
             if len(chosen) == count:
                 return Suggestion(np.array(chosen)), spanned
-        distant = askable & np.isinf(self._gaps)
-        fringe = not chosen and not distant.any()
+        fringe = not len(distant)
         # An answer on the fringe may prove all the rest of it, so the fringe waits its turn.
-        scores = np.where(askable if fringe else distant, self._near, -1.0)
-        apart = [*pending.tolist(), *chosen]
-        while len(chosen) < count:
-            self._lower(self._columns, apart, scores, self._blank(len(scores))[1])
-            scores[apart] = -1
-            first = fringe and not apart
-            best = int((np.where(askable, self._gaps, -1) if first else scores).argmax())
-            if scores[best] < 0:
-                break
-            apart = [best]
-            chosen.append(best)
+        rows = self._outermost(count, pending) if fringe else distant
+        if count == 1 and not len(pending) and len(rows):
+            return Suggestion(rows[[0 if fringe else self._near[rows].argmax()]], fringe), spanned
+        chosen += self._spread_out(rows, count - len(chosen), [*pending.tolist(), *chosen], fringe)
         return Suggestion(np.array(chosen, np.int64), fringe), spanned
+
+    def _spread_out(self, rows: Ints, count: int, taken: list[int], ranked: bool) -> list[int]:
+        """Up to `count` of the rows, by farthest-first traversal from the answers and `taken`.
+
+        If they are `ranked`, answers are ignored, and each choice gives way to the best near it.
+        """
+        rows = rows[~np.isin(rows, taken)]
+        columns, (near, cells) = self._columns.take(rows, axis=1), self._blank(len(rows))
+        near = near if ranked else self._near[rows]
+        self._lower(columns, taken, near, cells, np.full(len(taken), -1, np.int32))
+        picks: list[int] = []
+        for cell in range(min(count, len(rows))):
+            picks.append(best := int(near.argmax()))
+            self._lower(columns, [int(rows[best])], near, cells, np.array([cell], np.int32))
+            near[best], cells[best] = -1, cell
+        if ranked:
+            numbers, firsts = np.unique(cells, return_index=True)
+            picks = sorted(firsts[numbers >= 0].tolist())
+        return rows[picks].tolist()
+
+    def _outermost(self, count: int, pending: Ints) -> Ints:
+        """Askable rows of the highest levels, the highest first, from which to choose `count`."""
+        pool, levels = self.pool, self._levels
+        if count == 1 and not len(pending):
+            best = levels.argmax()
+            if pool.codes[best] == UNLABELLED and not pool.asked[best]:
+                return np.array([best])
+        askable = pool.askable()
+        levels[~askable], askable[pending] = -np.inf, False
+        rows, most = np.flatnonzero(askable), _CHOICE * (count + len(pending))
+        rows = rows[np.argpartition(-levels[rows], most)[:most]] if len(rows) > most else rows
+        return rows[np.argsort(-levels[rows], kind="stable")]
 
     @staticmethod
     def _blank(size: int) -> tuple[Floats, Ints]:
         return np.full(size, np.inf), np.full(size, UNLABELLED, np.int32)
 
-    def _lower(self, columns: Floats, positions: Sequence[int], near: Floats, owner: Ints) -> None:
+    def _lower(
+        self,
+        columns: Floats,
+        positions: Sequence[int],
+        near: Floats,
+        owner: Ints,
+        codes: Any = None,
+    ) -> None:
         if positions:
-            centres, codes = self._columns.T[positions].copy("C"), self.pool.codes[positions]
+            centres = self._columns.T[positions].copy("C")
+            codes = self.pool.codes[positions] if codes is None else codes
             cost = (centres.size + 2 * len(codes)) / 8
             parallel.run(update_nearest, len(near), cost, columns, centres, codes, near, owner)

@@ -23,10 +23,9 @@ from fastrecover_kernels.metric.ball_tree import GONE
 _FRINGE = 0.02  # With this share of the pool open, the rows are taken for a known cluster's edge.
 _WIDE_FRINGE, _FRINGE_ANSWERS = 0.25, 4  # Or this share, once more answers have left them open.
 _OUTLYING = 0.25  # Open rows that are under this share of their nearest cluster can wait.
-_SAMPLE, _LEAST_SAMPLE = (
-    4096,
-    4,
-)  # Rows in all, and of each cluster, that stand for it in a ranking.
+_SAMPLE, _LEAST_SAMPLE = 4096, 4  # Rows in all, and of each cluster, that stand for it in ranking.
+_WINDOW, _BARREN = 256, 2  # So many answers are barren if each adds fewer members than this,
+_SETTLED = 16  # once clusters have this many answers each, and so nearly their full diameters.
 
 
 class MetricClosure(Closure):
@@ -55,6 +54,8 @@ class MetricClosure(Closure):
         self._placed = 0  # How many of those answers the clusters and indexes account for.
         self._measured = 0  # And how many the gaps do.
         self._joined = np.zeros(len(pool), np.bool_)  # Whether a position is a cluster's member.
+        self._window = (0, 0)  # The numbers of answers and of members when it began.
+        self._barren = False
 
     def add(self, position: int, code: int) -> None:
         if code not in self.clusters:
@@ -164,11 +165,18 @@ class MetricClosure(Closure):
         """Farthest first: it meets every cluster early, and then each one's opposite end."""
         self._catch_up()
         pool, targets = self.pool, self.targets
+        if (answers := len(self._added) - self._window[0]) >= _WINDOW:
+            members = sum(cluster.size for cluster in self.clusters.values())
+            settled = len(self._added) >= _SETTLED * len(self.clusters)
+            self._barren = settled and members - self._window[1] < _BARREN * answers
+            self._window = len(self._added), members
+        if self._barren and self._measured:
+            return self._in_order(count, pending)
         recent: dict[Metric, list[int]] = {}
         for position in self._added[self._measured :]:
             recent.setdefault(self.clusters[pool.codes[position]].metric, []).append(position)
-        for metric, answers in recent.items():
-            targets.note_answers(np.array(answers), metric, self._unit(metric))
+        for metric, positions in recent.items():
+            targets.note_answers(np.array(positions), metric, self._unit(metric))
         self._measured = len(self._added)
         gaps = targets.gaps.copy() if count > 1 or len(pending) else targets.gaps
         for position in pending.tolist():
@@ -180,15 +188,34 @@ class MetricClosure(Closure):
             if len(chosen) < count:
                 self._expect(gaps, position)
         chosen = [position for position in chosen if pool.codes[position] == UNLABELLED]
-        return Suggestion(np.array(chosen, np.int64), bool(chosen) and self._fringe(chosen[0]))
+        left = int(np.count_nonzero(targets.gaps >= 0))
+        fringe = bool(chosen) and self._fringe(chosen[0], left)
+        return Suggestion(np.array(chosen, np.int64), fringe)
 
-    def _fringe(self, position: int) -> bool:
-        """Whether the open rows look like a known cluster's edge, and not like a new cluster."""
+    def _in_order(self, count: int, pending: Ints) -> Suggestion:
+        """By gaps that are no longer kept up, as that costs a search of the pool for each answer.
+
+        With the diameters known, each connected set of rows costs one question in any order.
+        """
+        pool, targets, waiting = self.pool, self.targets, set(pending.tolist())
+        chosen: list[int] = []
+        for position in targets.queue():
+            if position in waiting or (targets.truncated and self._prove_missed(position)):
+                continue
+            chosen.append(position)
+            if len(chosen) == count:
+                break
+        chosen = [position for position in chosen if pool.codes[position] == UNLABELLED]
+        fringe = bool(chosen) and self._fringe(chosen[0], pool.unlabelled)
+        return Suggestion(np.array(chosen, np.int64), fringe)
+
+    def _fringe(self, position: int, left: int) -> bool:
+        """Whether the `left` open rows look like a known cluster's edge, and not a new cluster."""
         targets = self.targets
         code = int(targets.nearest[targets.slots[position]])
         if not self.seeded(code):
             return False
-        left, cluster = int(np.count_nonzero(targets.gaps >= 0)), self.clusters[code]
+        cluster = self.clusters[code]
         if left <= _FRINGE * len(self.pool):
             return True
         # More than a few, but asking about several has not put an end to them.

@@ -4,6 +4,8 @@ Each keeps its gap, the distance to its nearest answer. The rows nearest to one 
 are that cluster's Voronoi cell.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
@@ -41,6 +43,7 @@ class Targets:
         self.nearest = np.full(len(self.positions), UNLABELLED, np.int32)
         self._indexes: dict[Metric, Index] = {}
         self._scanned: Floats | None = None
+        self._queue: Ints | None = None
 
     @property
     def truncated(self) -> bool:
@@ -66,6 +69,18 @@ class Targets:
         for index in self._indexes.values():
             if index is not but:
                 index.tag(slots, tags)
+
+    def queue(self) -> Iterator[int]:
+        """The askable positions, widest first by their gaps when this was first called."""
+        if self._queue is None:
+            self._queue = self.positions[np.argsort(-self.gaps, kind="stable")]
+        pool, front = self.pool, True
+        for position in self._queue:
+            if pool.codes[position] == UNLABELLED and not pool.asked[position]:
+                front = False
+                yield int(position)
+            elif front:
+                self._queue = self._queue[1:]
 
     def cell(self, code: int, gaps: Floats) -> Ints:
         """The askable positions whose nearest answer has this code."""

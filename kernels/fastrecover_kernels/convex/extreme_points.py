@@ -1,13 +1,23 @@
-"""A greedy coreset for a convex hull: a few points whose hull comes close to that of them all.
+"""How far points reach along given directions, which chooses what to test and against what.
 
-Any choice is safe, as the hull of a subset lies inside the whole one.
+`extreme_points` is a greedy coreset for a convex hull: a few points whose hull comes close to that
+of them all. Any choice is safe, as the hull of a subset lies inside the whole one.
 """
 
 import numpy as np
 
-from fastrecover_kernels.convex.simplex import get, lane_buffer, put
-from fastrecover_kernels.jit import Floats, Ints, kernel
-from fastrecover_kernels.simd import iota, lanes, larger, largest, splat, where_greater
+from fastrecover_kernels.convex.simplex import get, lane_buffer, price, put
+from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, kernel
+from fastrecover_kernels.simd import (
+    iota,
+    lanes,
+    larger,
+    largest,
+    load_scalar,
+    splat,
+    store_scalar,
+    where_greater,
+)
 
 _ROUNDING = 1e-5  # What float32 leaves of a point that is already taken, in whitened units.
 
@@ -45,3 +55,30 @@ def extreme_points(table: Floats, least: int, count: int, enough: float) -> Ints
         for i in range(rank):
             last[i] = table[taken[turn] // width, i, taken[turn] % width]
     return taken
+
+
+@ParallelKernel
+def widen_slabs(
+    start: int, stop: int, table: Floats, which: Ints, normals: Floats, slabs: Floats
+) -> None:
+    """Widen the slabs `which` to hold the vertices in `table`. An item is a vector of them.
+
+    Along its normal, a slab's column has its low side, its high side, the height of its point,
+    and by how many widths that point is beyond it.
+    """
+    rank, width = table.shape[1], lanes(table)
+    w, sides = lane_buffer(table, rank + 1), lane_buffer(table, 2)
+    for first in range(start * width, stop * width, width):
+        count = min(width, len(which) - first)
+        for lane in range(count):
+            at = load_scalar(which, first + lane) * rank
+            for k in range(rank):
+                store_scalar(w, k * width + lane, load_scalar(normals, at + k))
+        least, most, _, _ = price(table, w)
+        put(sides, 0, least)
+        put(sides, 1, most)
+        for lane in range(count):
+            i = load_scalar(which, first + lane)
+            low, high = min(slabs[0, i], sides[0, lane]), max(slabs[1, i], sides[1, lane])
+            slabs[0, i], slabs[1, i] = low, high
+            slabs[3, i] = (slabs[2, i] - high) / (high - low) if high > low else 0.0

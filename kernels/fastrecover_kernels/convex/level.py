@@ -27,6 +27,7 @@ from fastrecover_kernels.convex.simplex import (
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
 from fastrecover_kernels.simd import (
     WIDTH,
+    bits_greater,
     iota,
     lanes,
     larger,
@@ -52,8 +53,10 @@ class Program(NamedTuple):
 
     vertices: Floats  # (N, R) float64, as `frame.locate` gives them
     table: Floats  # The same, as `simplex.price` reads them
-    bases: Ints  # (2^b, r + 1): a starting basis for each orthant of the first b coordinates
-    inverses: Floats  # (2^b, r + 1, D): their inverses, by columns
+    planes: Floats  # (r, lanes): the normals of b planes through the origin, then zeros
+    cells: Ints  # (2^b,): the starting basis for each pattern of sides of those planes
+    bases: Ints  # (starts, r + 1)
+    inverses: Floats  # (starts, r + 1, D): their inverses, by columns
     radius: float  # The largest norm of a vertex
     epsilon: float  # The pivots' precision
 
@@ -115,12 +118,13 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Solution) -> float:
 
 @inline_kernel
 def _start(Y: Floats, row: int, program: Program, one: Solution) -> tuple[int, float]:
-    """Solve on the basis remembered for this orthant. Returns it, and the negative weight."""
-    cell, bit, i = 0, 1, 0
-    while bit < len(program.bases):
-        cell += bit * (load_scalar(Y, row * Y.shape[1] + i) > 0)
-        bit, i = 2 * bit, i + 1
-    order, size, negative = one.basis.size, one.x.size, splat(one.x, 0)
+    """Solve on the basis remembered for this row's cell. Returns it, and the negative weight."""
+    order, size = one.basis.size, one.x.size
+    sides = negative = splat(one.x, 0)
+    for k in range(order - 1):
+        y = splat(sides, load_scalar(Y, row * Y.shape[1] + k))
+        sides = sides + y * get(program.planes, k)
+    cell = load_scalar(program.cells, bits_greater(sides, splat(sides, 0)))
     for at in range(0, size, lanes(one.x)):
         acc = load(program.inverses, ((cell + 1) * order - 1) * size + at)
         for k in range(order - 1):
