@@ -61,14 +61,32 @@ def walk_by_highs(V: Any, steps: int) -> Any:
     return x
 
 
-def level_solver(V: Any) -> Callable[[Any], float]:
-    """One warm-started LP a point."""
-    lifted = _lifted(V)
-    lp = EqualityProgram(np.hstack([lifted, -lifted]), np.ones(2 * len(V)))
-    return lambda point: float(lp.solve(np.append(point, 1.0))[0].sum() - 1) / 2
+def hull_margin_by_highs(X: Any, y: Any) -> float:
+    """Warm-started LPs, least lower bound first. Each one's dual bounds every other foreign row."""
+    best = np.inf
+    for c in np.unique(y):
+        own = X[y == c]
+        white = np.linalg.cholesky(np.linalg.inv(np.cov(own.T)))
+        V, Y = ((part - own.mean(axis=0)) @ white for part in (own, X[y != c]))
+        V = V[ConvexHull(V).vertices] if V.shape[1] <= 4 else V
+        bounds = (np.linalg.norm(Y, axis=1) / np.linalg.norm(V, axis=1).max() - 1) / 2
+        lp = EqualityProgram(np.hstack([_lifted(V), -_lifted(V)]), np.ones(2 * len(V)))
+        while bounds[row := bounds.argmin()] < best:
+            parts, dual = lp.solve(np.append(Y[row], 1.0))
+            best, heights = min(best, (parts.sum() - 1) / 2), V @ dual[:-1]
+            bounds = np.maximum(bounds, (Y @ dual[:-1] - heights.max()) / np.ptp(heights))
+            bounds[row] = np.inf
+    return float(best)
 
 
 def diameter_by_sklearn(X: Any) -> float:
+    """Every pair, of the rows far enough out to beat a double sweep."""
+    first = X[cdist(X[:1], X).argmax()]
+    second = X[cdist([first], X).argmax()]
+    least = cdist([second], X).max()
+    for centre in (X.mean(axis=0), (first + second) / 2):
+        radii = cdist([centre], X)[0]
+        X = X[radii + radii.max() >= least * (1 - 1e-9)]
     chunks = pairwise_distances_chunked(
         X, reduce_func=lambda D, _: D.max(axis=1), working_memory=32
     )

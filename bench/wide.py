@@ -82,8 +82,8 @@ def _calls(n: int) -> Iterator[tuple[str, Run | None]]:
 def _cell(run: Run | None, y: Any) -> str:
     if run is None:
         return ""
-    seconds, result = timed(run, 1)
-    return duration(seconds) + ("" if result is None else f" ({exact(result, y).n_queries:,})")
+    seconds, result = timed(run, lambda result: result is None or exact(result, y), 1)
+    return duration(seconds) + ("" if result is None else f" ({result.n_queries:,})")
 
 
 def calls() -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import fastrecover as fr
 
-from .workloads import exact, recover
+from .workloads import exact, nearest_centre, recover
 
 
 class _Recover:
@@ -61,6 +61,16 @@ class PerGamma(_Recover):
 
     def case(self, gamma: float) -> tuple[Any, Any, Any]:
         return _hulls(gamma=gamma)
+
+
+class SmallMargins(_Recover):
+    params, param_names = ("touching", "crawling", "barren"), ("case",)
+
+    def case(self, name: str) -> tuple[Any, Any, Any]:
+        if name == "touching":
+            return *nearest_centre(100_000, 2, 5), fr.HullMargin(0)
+        X, y, assume = _hulls(n=10_000, gamma=0.02)
+        return X, y, assume if name == "crawling" else fr.MetricMargin(0.001)
 
 
 class Defaults(_Recover):

@@ -11,6 +11,13 @@ def cloud(count: int, m: int, seed: int = 0) -> Any:
     return np.random.default_rng(seed).normal(size=(count, m))
 
 
+def nearest_centre(n: int, m: int, k: int, seed: int = 0) -> tuple[Any, Any]:
+    """Uniform rows, labelled by the nearest of k random centres: convex clusters that touch."""
+    rng = np.random.default_rng(seed)
+    X, centres = rng.random((n, m)), rng.random((k, m))
+    return X, ((centres**2).sum(axis=1) - 2 * X @ centres.T).argmin(axis=1)
+
+
 def half_inside(vertices: Any, count: int) -> Any:
     """Gaussian points, scaled so that about half of them are in the hull."""
     hull, points = fr.Hull(vertices), cloud(count, vertices.shape[1], seed=1)

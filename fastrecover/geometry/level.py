@@ -20,7 +20,7 @@ from fastrecover_kernels.simd import aligned_zeros, padded
 
 _POINTS_A_START = 24  # A remembered basis costs a few solves, and saves part of each later one.
 _START_BYTES = 2**20  # Of those bases, so that they stay in the cache.
-_START_DEPTH = 0.6  # Each is solved this far out, well inside the hull, so that it is a wide one.
+_DEPTHS = 0.8, 0.5  # Each is solved so far out, for gamma 0 and 1. Further in, a basis is wider.
 _DRAWS_A_CELL = 16  # Random directions, whose mean in each cell stands for its middle.
 
 
@@ -61,17 +61,19 @@ class Levels:
     """The level LP over a frame's points. It takes points by their coordinates in that frame.
 
     `expected` is about how many points will be solved. It decides how many starting bases are
-    worth preparing.
+    worth preparing, and `gamma`, the level that they will be held to, how wide those should be.
     """
 
-    def __init__(self, frame: Frame, solver: str = "auto", expected: int = 0) -> None:
+    def __init__(
+        self, frame: Frame, solver: str = "auto", expected: int = 0, gamma: float = 0
+    ) -> None:
         self.frame, self.solver = frame, solver
-        self.expected = expected
+        self.expected, self.gamma = expected, gamma
         self._programs: dict[Any, Program] = {}
 
     def extended(self, frame: Frame) -> "Levels":
         """The LP over `frame`, which came from this one's `including`. It keeps the starts."""
-        levels = Levels(frame, self.solver, self.expected)
+        levels = Levels(frame, self.solver, self.expected, self.gamma)
         whole = len(self.frame.points) // UNROLL
         for dtype, old in self._programs.items():
             tail = in_groups(frame.coordinates[whole * UNROLL :, : frame.rank], UNROLL, dtype)
@@ -138,7 +140,7 @@ class Levels:
             return program
         planes, cells, middles = _cells(self.frame.rank, most.bit_length() - 1)
         Y = np.zeros((len(middles), program.vertices.shape[1]))
-        Y[:, : self.frame.rank] = _START_DEPTH * middles
+        Y[:, : self.frame.rank] = np.interp(self.gamma**0.5, (0, 1), _DEPTHS) * middles
         solved = self._by_kernel(program, Y, -1.0, np.inf, True, True)
         return program._replace(
             planes=planes, cells=cells, bases=solved.bases, inverses=solved.inverses

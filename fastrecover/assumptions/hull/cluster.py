@@ -19,17 +19,17 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 _FRINGE = 0.25  # A cluster's fringe is the rows that so much more gamma might reach.
 _BOX_SLACK = 0.1  # The rows about a cluster are listed afresh once it is this near the rest.
 _STRETCH = 1.1  # A vertex this much further out than a frame's first ones calls for a new frame.
-_BEYOND = 0.1  # A failed LP goes on until it shows this much more than gamma, for a lasting slab.
+_BEYOND = 0.05  # A failed LP goes on until it shows this much more than gamma, for a lasting slab.
 _DOUBT = 1e-5  # What float32 leaves in a slab's bound.
 
 _FLOODING, _SWEEPING = 24, 30  # Vertices for each dimension, on the pool and on all of X.
 _FEWER = 2.5  # A sweep needs up to this factor fewer, as gamma rises to 1.
-_SPARE = 2  # The vertices are thinned once they have grown by this factor.
+_SPARE = 4  # The vertices are thinned once they have grown by this factor.
 _DEEP = 4096  # The most members that are brought back when the vertices prove nothing.
 
-_FIRST_WORK = 2**25  # Multiplications, about half a millisecond, before a test may give up.
+_FIRST_WORK = 2**23  # Multiplications, a fraction of a millisecond, before a test may give up.
 _LEAST_TESTED, _LEAST_PROVED = 96, 4  # It tries so many rows, and gives up on proving fewer.
-_GOOD_GROWTH, _GOOD_YIELD = 1 / 8, 0.8  # Or, after growing by this share, on a lower rate.
+_GOOD_GROWTH, _GOOD_YIELD = 1 / 64, 0.8  # Or, after growing by this share, on a lower rate.
 _NO_VERTICES = np.empty((0, 0, 0), np.float32)
 
 

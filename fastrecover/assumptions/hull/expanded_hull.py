@@ -54,7 +54,8 @@ class ExpandedHull:
     def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
         self.gamma = min(gamma, LARGEST_GAMMA)
         rounds = ROUNDS if vertices.shape[1] <= _WIDE else _WIDE_ROUNDS
-        self._use(Levels(Frame(vertices, flatness=PROVING, rounds=rounds), expected=expected))
+        frame = Frame(vertices, flatness=PROVING, rounds=rounds)
+        self._use(Levels(frame, expected=expected, gamma=self.gamma))
 
     def _use(self, levels: Levels) -> None:
         self.levels, self.frame, frame = levels, levels.frame, levels.frame
