@@ -1,76 +1,87 @@
 """A guess's risk: the chance that it is wrong, given its margin and its class.
 
-The log-odds of an error fall along a piecewise linear curve in the margin, with a random effect for
+The log-odds of an error fall along a piecewise linear curve in the margin, plus a random effect for
 each guessed class. Under that lies a floor, for errors that no margin shows, such as label noise.
-The curve and the floor are the most probable ones, given only guesses that were made before their
-answers came. With no such evidence, a margin is taken at its word, as log-odds.
+They are the most probable ones, given only guesses that were made before their answers came. With
+no such evidence, a margin is taken roughly at its word, as log-odds.
 """
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
 from fastrecover.learning.model import Guess, History
 from fastrecover_kernels.jit import Floats
 
 _KNOTS = np.array([-8, -3, -1.5, 0, 1, 2, 3, 4.5, 6, 8, 12])  # The curve's slope may change here.
-_GRID = np.linspace(_KNOTS[0], _KNOTS[-1], 161)  # The fit rounds margins to these.
-_SPANS = _GRID[:, None].clip(_KNOTS[:-1], _KNOTS[1:]) - np.clip(0, _KNOTS[:-1], _KNOTS[1:])
-# Prior standard deviations: of the curve at margin 0, of each log-slope, and of a class's effect.
-_LEVEL_SPREAD, _SLOPE_SPREAD, _CLASS_SPREAD = 1.2, 0.6, 0.6
 _PIECES = np.arange(len(_KNOTS) - 1)
+# Prior standard deviations: of the curve at margin 0, of each log-slope, and of a class's effect.
+_LEVEL_SPREAD, _SLOPE_SPREAD, _CLASS_SPREAD = 1.2, 0.55, 0.45
 _SLOPES = np.linalg.cholesky(0.6 ** np.abs(_PIECES[:, None] - _PIECES))  # Neighbours are alike.
+_STEEP = 1.4  # The usual slope. Margins understate: a model is better than the one that was scored.
 _HIDDEN = 0.07  # For each error that the margins have found, about so many lie under the floor.
 _FLOOR_EVIDENCE = 400  # That belief weighs as much as so many answers, at most.
+_CELLS = 5  # To a unit of margin or effect. The fit groups guesses by cell.
+_STEPS, _SETTLED = 40, 0.03  # Of Fisher scoring, in prior deviations.
 
 
 class Calibration:
-    """Fitted to a history of guesses among n rows. Calling it gives the risk of each guess."""
+    """Fitted to a history of guesses among n rows. Calling it gives the risk of each guess.
 
-    def __init__(self, history: History, n: int, k: int) -> None:
+    The classes' effects and the curve are fitted in turn, from where `last` left off.
+    """
+
+    def __init__(self, history: History, n: int, k: int, last: "Calibration | None") -> None:
         (codes, margins), wrong, weights = history
-        cells = np.rint(np.interp(margins, _GRID, np.arange(len(_GRID)))).astype(np.int64)
-        errors = np.bincount(cells, weights * wrong, len(_GRID))
-        rights = np.bincount(cells, weights * ~wrong, len(_GRID))
-        floor = _HIDDEN * (1 + int(wrong.sum())) / n
-        evidence = min(_FLOOR_EVIDENCE, 1 / floor)
-        # The floor is tried from high up, as from near 0 the curve would explain its errors first.
-        start = np.append(np.zeros(1 + len(_PIECES)), np.log(max(floor, 1 / _FLOOR_EVIDENCE)))
-        bounds = [(-5, 5)] * (len(start) - 1) + [(-16, -1e-3)]
-        arguments = errors, rights, floor * evidence, evidence
-        best = minimize(_loss, start, arguments, jac=True, bounds=bounds, tol=1e-6).x
-        self._curve, self._floor = _curve(best)[0], np.exp(best[-1])
         self._effects = np.zeros(k)
-        risks = self(Guess(codes, margins))
-        excess = np.bincount(codes, weights * (wrong - risks), k)
-        variance = np.bincount(codes, weights * risks * (1 - risks), k)
-        self._effects = (excess / (variance + _CLASS_SPREAD**-2)).clip(-2, 2)
+        if last:
+            self._effects[: len(last._effects)] = last._effects
+        places = margins.clip(_KNOTS[0], _KNOTS[-1]) + 1j * self._effects[codes]
+        cells, which = np.unique((_CELLS * places).round() / _CELLS, return_inverse=True)
+        errors, trials = (np.bincount(which, w, len(cells)) for w in (weights * wrong, weights))
+        expected = _HIDDEN * (1 + int(wrong.sum())) / n
+        self._curve, self._floor = _most_probable(cells.real, cells.imag, errors, trials, expected)
+        risks, precision = self(history.guess), _CLASS_SPREAD**-2
+        shown = 1 - self._floor / risks  # The floor does not move with the effect.
+        score = np.bincount(codes, weights * shown * (wrong - risks), k) - precision * self._effects
+        information = np.bincount(codes, weights * shown**2 * risks * (1 - risks), k) + precision
+        self._effects += (score / information).clip(-1, 1)
 
     def __call__(self, guess: Guess) -> Floats:
-        logits = np.interp(guess.margins, _GRID, self._curve) + self._effects[guess.codes]
+        logits = np.interp(guess.margins, _KNOTS, self._curve) + self._effects[guess.codes]
         return self._floor + (1 - self._floor) * expit(logits)
 
 
-def _curve(terms: Floats) -> tuple[Floats, Floats]:
-    """The log-odds on the grid, and the steepness of each piece."""
-    slopes = np.exp(_SLOPE_SPREAD * (_SLOPES @ terms[1:-1]))
-    return _LEVEL_SPREAD * terms[0] - _SPANS @ slopes, slopes
+def _spans(margins: Floats) -> Floats:
+    """How far each margin is from 0 within each piece."""
+    return margins[:, None].clip(_KNOTS[:-1], _KNOTS[1:]) - np.clip(0, _KNOTS[:-1], _KNOTS[1:])
 
 
-def _loss(
-    terms: Floats, errors: Floats, rights: Floats, shape: float, rate: float
-) -> tuple[float, Floats]:
-    """The negative log-posterior and its gradient.
+def _most_probable(
+    margins: Floats, effects: Floats, errors: Floats, trials: Floats, expected: float
+) -> tuple[Floats, float]:
+    """The curve at its knots, and a floor that was `expected` to be so high.
 
     The terms are standard normal, but for the last: the logarithm of a floor with a gamma prior.
     """
-    (logits, slopes), floor = _curve(terms), np.exp(terms[-1])
-    shown = expit(logits)
-    risks = floor + (1 - floor) * shown
-    loss = terms[:-1] @ terms[:-1] / 2 + rate * floor - shape * terms[-1]
-    loss -= errors @ np.log(risks) + rights @ (np.log1p(-floor) - np.logaddexp(0, logits))
-    by_logit = shown * (rights - errors * (1 - risks) / risks)
-    by_floor = rights.sum() / (1 - floor) - errors @ ((1 - shown) / risks) + rate
-    by_slope = -_SLOPE_SPREAD * ((by_logit @ _SPANS) * slopes) @ _SLOPES
-    gradient = np.append(_LEVEL_SPREAD * by_logit.sum(), by_slope) + terms[:-1]
-    return loss, np.append(gradient, floor * by_floor - shape)
+    rate, spans = min(_FLOOR_EVIDENCE, 1 / expected), _spans(margins)
+    # The floor is tried from high up, as from near 0 the curve would explain its errors first.
+    terms = np.append(np.zeros(1 + len(_PIECES)), np.log(max(expected, 1 / _FLOOR_EVIDENCE)))
+    for _ in range(_STEPS):
+        level, floor = _LEVEL_SPREAD * terms[0], np.exp(terms[-1])
+        slopes = _STEEP * np.exp(_SLOPE_SPREAD * (_SLOPES @ terms[1:-1]))
+        shown = expit(np.minimum(level + effects - spans @ slopes, 20))
+        risks = floor + (1 - floor) * shown
+        # How each cell's log-odds move with each term.
+        by_slope = (spans * slopes) @ (-_SLOPE_SPREAD * _SLOPES)
+        moves = np.column_stack([_LEVEL_SPREAD * shown, by_slope * shown[:, None], 0 * shown])
+        moves[:, -1] = floor / (1 - floor)
+        moves /= risks[:, None]
+        score = (errors - trials * risks) @ moves - np.append(terms[:-1], rate * (floor - expected))
+        information = (moves.T * (trials * risks * (1 - risks))) @ moves
+        information += np.diag(np.append(np.ones(len(terms) - 1), rate * max(floor, expected)))
+        step = np.linalg.solve(information, score)
+        if (length := np.linalg.norm(step)) < _SETTLED:
+            break
+        terms += step / (1 + length)
+        terms[-1] = min(terms[-1], -1e-3)  # A floor is below 1.
+    return level - _spans(_KNOTS) @ slopes, floor

@@ -25,6 +25,7 @@ _TILE = 2048  # Rows whose distances are held at once.
 _STEP_POWER = 4  # A path costs the sum of its steps to this power, so that it goes around gaps.
 _SHARPNESS = 3.0  # A row's farthest neighbour counts e^-3 of one at distance 0.
 _ROUNDS = 5
+_REACH, _Q = 1e9, 0.5
 _DENSE_CLASSES = 16  # With more, most shares are 0, and a sparse table is quicker.
 _ANCHOR_VALUES, _MOST_ANCHORS = 2**19, 2048  # Of pool rows that other rows are compared with.
 
@@ -59,9 +60,12 @@ class Propagation(Member):
         answers = np.full(n + 1, -1)  # The spare entry is for a position of -1.
         answers[positions] = codes
         answered = answers[:n] >= 0
-        sources = dijkstra(self._costs, True, np.flatnonzero(answered), True, min_only=True)[2]
+        starts = np.flatnonzero(answered)
+        costs, _, sources = dijkstra(self._costs, True, starts, True, min_only=True)
         reached = np.flatnonzero(sources >= 0)
-        entries = np.ones(len(reached), np.float32), (reached, answers[sources[reached]])
+        usual = max(_REACH * np.quantile(costs[reached], _Q), np.finfo(float).tiny)
+        trust = (usual / (usual + costs[reached])).astype(np.float32)
+        entries = trust, (reached, answers[sources[reached]])
         shares: Any = sparse.csr_array(entries, (n, k))
         shares = shares.toarray() if k <= _DENSE_CLASSES else shares
         held = sparse.diags_array(answered, dtype=np.float32)

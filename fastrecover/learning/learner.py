@@ -248,7 +248,8 @@ class Learner:
         self._calibrate(self.model.fit(self.pool, self._training, self._codes, len(self.classes)))
 
     def _calibrate(self, guess: Guess) -> None:
-        calibration = Calibration(self.model.history(), self.points.n, max(2, len(self.classes)))
+        last = self.classifier.calibration if self.classifier else None
+        calibration = Calibration(self.model.history(), self.points.n, len(self.classes) + 1, last)
         self.classifier = self._freeze(guess, calibration)
         # Never quite 0, which marks an answered row.
         self.risks = np.maximum(self.classifier.risks(guess), np.finfo(np.float32).tiny)

@@ -13,10 +13,8 @@ from fastrecover.points import Points, as_matrix, as_points
 from fastrecover.points.labels import read_column
 from fastrecover_kernels.jit import Floats, Ints
 
-_USUAL_MARGIN, _MARGIN_SLOPE = (
-    2.5,
-    0.7,
-)  # Until answers say more: the median row is 8% likely wrong.
+# Until answers say more, the median row is 3% likely to be wrong, and the tenth percentile 40%.
+_USUAL_MARGIN, _BY_LOGIT, _BY_RANK = 3.5, 0.5, 5.0
 
 
 class Prior:
@@ -79,7 +77,7 @@ class Prior:
                 raise TypeError(f"the prior's scores must be numbers: {error}") from error
             _, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
             ranks = (counts.cumsum() - counts / 2) / len(scores)
-            margins += _MARGIN_SLOPE * np.log(ranks / (1 - ranks))[places]
+            margins += (_BY_LOGIT * np.log(ranks / (1 - ranks)) + _BY_RANK * (ranks - 0.5))[places]
         return PriorTable(Guess(codes, margins), list(code_of))
 
 

@@ -83,12 +83,15 @@ class Tally(NamedTuple):
         The log-wealth that the undrawn wrong rows must supply, if the draws still owed are right.
     refuted
         Whether more errors have turned up than the audit had allowed for.
+    drawn_errors
+        How many of its draws were wrong.
     """
 
     bound: int
     blanks: int
     needed: float
     refuted: bool
+    drawn_errors: int
 
     def spare(self, allowed: int) -> int:
         """How many labels may be wrong. Blanks use up the allowance, unless they exceed it."""
@@ -204,7 +207,13 @@ class Audit:
         if self.labelling is not None and not refuted:
             bound = int((undrawn + np.append(0, unsettled.cumsum())[ends]).min(initial=bound))
         blanks = int((unsettled & ~owed).sum())
-        return Tally(bound, blanks, threshold - float(factors[wrong].sum()), refuted)
+        return Tally(
+            bound,
+            blanks,
+            threshold - float(factors[wrong].sum()),
+            refuted,
+            int((wrong & (stakes > 0)).sum()),
+        )
 
     def needed_afresh(self, confidence: float) -> float:
         """The `Tally.needed` of a new attempt. It is worth starting if this one is further behind."""

@@ -13,11 +13,12 @@ import numpy as np
 from fastrecover_kernels.jit import Floats, Ints
 
 HIGHEST_STAKE = 0.96  # A stake of 1 would save 4% of a clean audit, and be ruined by one error.
-_STAKES = 1 / (1 + np.geomspace(1 / HIGHEST_STAKE - 1, 500, 28))
-_LENGTHS = np.geomspace(0.03, 300, 25)  # Of the audit, over its length if nothing were wrong.
+_STAKES = 1 / (1 + np.geomspace(1 / HIGHEST_STAKE - 1, 500, 22))
+# Of the rest of the audit, over its length if nothing were wrong: close together just past 1.
+_LENGTHS = np.r_[0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1 + np.geomspace(0.004, 300, 26)]
 _LEVELS_A_FOLD, _LEVELS = 5, 64  # Risks are grouped by their logarithm, down to 3e-6.
 _MOST_DRAWN = 0.7
-_PRICES, _BISECTIONS = (1e-9, 10.0), 14  # The range of log-wealth that a question may be worth.
+_PRICES, _BISECTIONS = (1e-7, 10.0), 10  # The range of log-wealth that a question may be worth.
 
 
 class Plan(NamedTuple):
@@ -55,9 +56,13 @@ def level_of(risks: Floats) -> Ints:
     return np.minimum(-_LEVELS_A_FOLD * np.log(risks), _LEVELS - 1).astype(np.int64)
 
 
-def plan_audit(risks: Risks, spare: int, needed: float, exposure: float) -> Plan:
-    """For a bound of `spare` wrong rows, from an audit that has got this far (see `Tally`)."""
-    counts, means = risks
+def plan_audit(risks: Risks, spare: int, needed: float, exposure: float, taught: float = 0) -> Plan:
+    """For a bound of `spare` wrong rows, from an audit that has got this far (see `Tally`).
+
+    Each error that is asked about outright teaches the learner to mend `taught` others.
+    """
+    levels = np.flatnonzero(risks.counts)
+    counts, means = risks.counts[levels], risks.means[levels]
     shortfall = needed - (spare + 1) * exposure
     lengths = (_LENGTHS * max(shortfall, 0.01) / (spare + 1))[:, None]
     # By length and stake: the chance that a row is drawn, and its log-wealth if it is wrong.
@@ -66,7 +71,7 @@ def plan_audit(risks: Risks, spare: int, needed: float, exposure: float) -> Plan
     gains = chances * (exposure + np.log1p(-_STAKES)) + _STAKES * (chances - rings * (1 - chances))
     # The last choice is to ask outright.
     costs = np.pad(chances, [(0, 0), (0, 1)], constant_values=1)
-    gains = np.pad(gains, [(0, 0), (0, 1)], constant_values=exposure)
+    gains = np.hstack([gains, exposure + taught * (exposure + lengths)])
     worth = means[:, None] * gains[:, None, :]
     wanted = shortfall - (spare + 1) * lengths[:, 0]
 
@@ -89,7 +94,10 @@ def plan_audit(risks: Risks, spare: int, needed: float, exposure: float) -> Plan
     best = np.where(ample[0] >= wanted, questions, np.inf).argmin()
     # A row that is to be asked outright may meet a few draws first, which should not all go to it.
     usable = chances[best] <= max(_MOST_DRAWN, chances[best, 0])
-    stakes = _STAKES[(worth[best] - low[best] * costs[best])[:, :-1][:, usable].argmax(axis=1)]
+    stakes = np.full(_LEVELS, HIGHEST_STAKE)
+    stakes[levels] = _STAKES[
+        (worth[best] - low[best] * costs[best])[:, :-1][:, usable].argmax(axis=1)
+    ]
     certain = max(0, counts.sum() - spare)  # After so many answers, too few rows are left to fail.
     if ample[0, best] < wanted[best] or questions[best] >= certain:
         return Plan(certain, 0.0, stakes)

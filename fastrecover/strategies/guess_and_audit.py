@@ -38,13 +38,9 @@ from fastrecover.strategies.strategy import (
 
 _LEAST_ROUND, _ROUND_SHARE = 6, 0.2  # A round's questions: as a share of the answers, if more.
 _LEAST_DRAWS, _DRAW_GROWTH = 16, 0.5
-_DRAWS_FIRST, _DRAWS_FIRST_BLIND = (
-    0.1,
-    2.0,
-)  # The audit begins when the rows to ask outright fall to this share of its
-# draws. It is what shows how many errors the sure rows hide, and so how many of those are needed.
+_HOPE, _TAUGHT = 1.5, 2.0
 _EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # Far rows that must show no new class in a row.
-_OUTLIERS = 12  # And outliers that must be as guessed.
+_OUTLIERS, _SEARCHES = 20, 3  # And outliers that must be as guessed.
 _FEW_ERRORS, _WORTH_MENDING = 16, 0.1  # See `_to_mend`.
 _CATCHING_UP = 64  # With less budget left, new labels might not catch up, and the old ones stay.
 _DOUBLINGS, _FASTEST_LEARNING = 10, 0.3  # A forecast looks so far ahead, with errors falling to
@@ -79,13 +75,13 @@ class GuessAndAudit(Strategy):
         self._assume = assume
         max_error = DEFAULT_MAX_ERROR if context.max_error is None else context.max_error
         self._allowed = allowed_errors(context.points.n, max_error)
-        self._draws_first = _DRAWS_FIRST_BLIND if context.blind else _DRAWS_FIRST
         self._backlog = Backlog(context)
         self._backlog.extend(context.audit.drawn())
         self._stakes: Stakes | None = None  # Set in a round of draws,
         self._draws, self._until = 0, 0.0  # which ends after so many, or at this exposure.
         self._heard = self._surprises = 0
-        self._explored = self._searched = (0, 0)  # Classes met, and questions since the last.
+        self._searched = (0, 0, 0)
+        self._explored = (0, 0)  # Classes met, and questions since the last.
         self._risks: Risks | None = None
         self._errors: dict[int, float] = {}  # The errors expected, by the number of answers.
         self._tally = context.tally()
@@ -187,10 +183,16 @@ class GuessAndAudit(Strategy):
         learner, size = self._learner, max(_LEAST_ROUND, count, int(_ROUND_SHARE * len(answers)))
         learner.update(eager=not context.audit.exposure)
         spare, plan = self._plan(tally, spare)
-        if rows := self._to_learn(plan, size, count):
+        outright = self._outright(plan, spare, count)
+        if rows := self._to_learn(outright, size):
             self._backlog.extend(rows)
             return True
-        if learner.stale or plan.outright > max(1, self._draws_first * plan.draws):
+        if (
+            learner.stale
+            or plan.outright >= 1
+            and outright
+            and len(learner.pool.Z) < context.points.n
+        ):
             learner.sweep(insist=not learner.stale)
             return True
         labelling = Labelling(learner.labelling(), tuple(learner.classes))
@@ -220,16 +222,32 @@ class GuessAndAudit(Strategy):
                 self._tally, current = context.tally(), new
         return current
 
-    def _to_learn(self, plan: Plan, size: int, count: int) -> list[int]:
+    def _outright(self, plan: Plan, spare: int, count: int) -> int:
+        """How many of the riskiest rows to ask about in this round.
+
+        Only draws show how many errors the surer rows hide, and an answer cannot be taken back. So
+        while few errors have been drawn, it goes by a plan that hopes for lower risks.
+        """
+        audit, outright = self.context.audit, plan.outright
+        assert self._risks is not None
+        taught = (
+            0
+            if self.context.blind
+            else _TAUGHT * self._risks.errors / (1 + len(self.context.answers))
+        )
+        if plan.draws >= _LEAST_DRAWS:
+            hoped = self._risks.means / (1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors))
+            risks = self._risks._replace(means=hoped)
+            outright = plan_audit(risks, spare, self._tally.needed, audit.exposure, taught).outright
+        return max(
+            math.ceil(outright / 3) * (outright >= 1), min(count, round(outright)), self._to_mend()
+        )
+
+    def _to_learn(self, outright: int, size: int) -> list[int]:
         """Rows far from every answer, and the riskiest."""
         learner, (classes, quiet) = self._learner, self._explored
         quiet = quiet if classes == len(learner.classes) else 0
         wanted = _EXPLORED + int(_EXPLORED_A_CLASS * len(learner.classes)) - quiet
-        outright = (
-            math.ceil(plan.outright / 3) if plan.outright > self._draws_first * plan.draws else 0
-        )
-        outright = outright and max(outright, min(count, round(plan.outright)))
-        outright = max(outright, self._to_mend(), 0 if plan.draws else 1)
         far: list[int] = []
         if learner.classifier is None:
             far = learner.least_covered(size)
@@ -253,9 +271,13 @@ class GuessAndAudit(Strategy):
     def _to_search(self, labelling: Labelling, spare: int) -> list[int]:
         """Outliers, until a round of them holds no new class. A tight budget has no room."""
         context, learner = self.context, self._learner
-        if context.blind or spare > self._allowed or self._searched[0] == len(learner.classes):
+        classes, surprises, rounds = self._searched
+        rounds = rounds + 1 if classes == len(learner.classes) else 1
+        surprised = rounds == 1 or (surprises < learner.surprises and rounds <= _SEARCHES)
+        if context.blind or spare > self._allowed or not surprised:
+            self._searched = classes, surprises, _SEARCHES
             return []
-        self._searched = len(learner.classes), 0
+        self._searched = len(learner.classes), learner.surprises, rounds
         rows, codes = context.answers.since(0)
         codes = code_table(context.answers.classes, learner.classes)[codes]
         codes = context.points.put(labelling.codes, rows, codes)
@@ -266,9 +288,9 @@ class GuessAndAudit(Strategy):
         context, learner = self.context, self._learner
         if learner.model.complaint and not context.audit.exposure:
             warnings.warn(f"{learner.model.complaint}. The default model guessed.", stacklevel=2)
-        left, (outside, count) = learner.risks > 0, learner.outside()
+        left, (outside, others) = learner.risks > 0, learner.outside()
         own = plan.stakes[level_of(learner.risks[left])]
-        usual = float(plan.stakes[level_of(np.array(outside))] if count else own.max())
+        usual = float(plan.stakes[level_of(np.array(outside))] if others else own.max())
         self._stakes = Stakes(usual, learner.pool.numbers[left], np.minimum(own, usual))
         arguments = self._stakes, context.points, context.answers, context.seed
         if not context.audit.exposure or context.room is None or context.room > _CATCHING_UP:
