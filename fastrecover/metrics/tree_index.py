@@ -6,6 +6,7 @@ distances. `nearest` and `farthest` then finish by brute force, and so stay exac
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -36,14 +37,13 @@ _FIRST_PATIENCE = 16  # Times that in `reaching`, where a miss brings a row into
 _SHARED_PATIENCE = 1024  # Shared among a flood's queries, as it may hang on a few finding one row.
 _LEAST_BATCH = 24  # Of a flood's queries, between two looks at whether they are mostly giving up.
 _BRUTE_QUERIES = 16  # Fewer do not repay packing the rows for brute force.
-_DESCENT, _TREE_SHARE = (
-    48,
-    1 / 8,
-)  # Before it, the tree gets one descent and this share of its time.
+_DESCENT, _TREE_SHARE = 48, 1 / 8  # The tree first gets one descent, and this share of its time.
 _CENTRE_ROWS = 64  # Their mean is near enough to the middle to centre float32 products.
 _RANGE = 1e300  # Lengths from its inverse up to it can be inverted and scaled by.
 GRID_COLUMNS = 4  # With more, a cell of the grid is mostly out of its row's reach.
-_CELLS_A_REACH = 1.25  # Cells are a little narrower than the lower quartile of the reaches.
+_CELLS_A_REACH = 1.25  # Cells are a little narrower than a reach.
+_GRID_REACHES = 0.8, 0.5, 0.2  # Clusters differ in reach, so each of these quantiles has a grid,
+_FINER = 1.3  # if it is this much finer than the one before.
 
 
 class Embedding(Protocol):
@@ -159,26 +159,28 @@ class TreeIndex(Index):
         self.reach = reach
         self.tree.reach[self.slots] = self.metric.sure_radius(reach)
         ball_tree.refresh(self.tree, np.arange(len(reach), dtype=np.int32))
-        self._grid: tuple[float, Ints] | None = None
-        side = float(np.sort(self.tree.reach)[len(reach) // 4])
-        if self.tree.X.shape[1] <= GRID_COLUMNS and side > 1 / _RANGE:
-            self._grid = _CELLS_A_REACH / side, np.zeros(2 << len(reach).bit_length(), np.int32)
-            fill_grid(self.tree, *self._grid)
+        self._grids: list[tuple[float, Ints]] = []
+        coarser = math.inf if self.tree.X.shape[1] <= GRID_COLUMNS else 0.0
+        for side in np.quantile(self.tree.reach, _GRID_REACHES, method="lower").tolist():
+            if 1 / _RANGE < side < coarser / _FINER:
+                coarser, cells = side, np.zeros(2 << len(reach).bit_length(), np.int32)
+                self._grids.append((_CELLS_A_REACH / side, cells))
+                fill_grid(self.tree, *self._grids[-1])
 
-    def _first(self, images: Floats) -> Ints:
+    def _some_slot(self, images: Floats, grids: Sequence[tuple[float, Ints]]) -> Ints:
+        """A slot that reaches each query: from the first grid that has one, or else the tree."""
+        if grids:
+            found = np.empty(len(images), np.int32)
+            parallel.run(try_grid, len(images), 8, self.tree, *grids[0], images, found)
+            missed = np.flatnonzero(found < 0)
+            found[missed] = self._some_slot(frozen(images.take(missed, axis=0)), grids[1:])
+            return found
         queries = self._queries(images, math.ulp(0), GONE)  # Below that is at most 0.
         self._search(queries, FIRST, _FIRST_PATIENCE * self._patience)
         return queries.found
 
     def reaching(self, Q: Floats) -> Ints:
-        images = self._images(Q)
-        if self._grid is None:
-            found = self._first(images)
-        else:
-            found = np.empty(len(Q), np.int32)
-            parallel.run(try_grid, len(Q), 8, self.tree, *self._grid, images, found)
-            missed = np.flatnonzero(found < 0)
-            found[missed] = self._first(frozen(images.take(missed, axis=0)))
+        found = self._some_slot(self._images(Q), self._grids)
         positions = self.order.take(found)
         if self.X is not None:
             hits = np.flatnonzero(positions >= 0)

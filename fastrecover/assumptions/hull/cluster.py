@@ -70,15 +70,21 @@ class HullCluster:
     def admit(self, positions: Ints) -> None:
         """Take in members. Answers, unlike proved rows, may lie off the affine hull."""
         self._size += len(positions)
-        X, rank = self.pool.X, self.region.frame.rank
-        many = len(self._vertices) + len(positions) > _SPARE * max(self._thinned, _FLOODING * rank)
-        if many and rank and not self.pool.asked[positions].any():
-            chosen = outermost(self.region, X, self._vertices, positions, _FLOODING)
-            dropped = np.setdiff1d(np.append(self._vertices, positions), chosen, assume_unique=True)
-            self._spare, self._thinned = np.append(self._spare, dropped), len(chosen)
-            self._rebuild(chosen)
+        if self._is_crowded(len(positions), self._thinned) and not self.pool.asked[positions].any():
+            self._thin(positions)
         else:
             self._extend(positions)
+
+    def _is_crowded(self, more: int, before: int) -> bool:
+        rank = self.region.frame.rank
+        return rank > 0 and len(self._vertices) + more > _SPARE * max(before, _FLOODING * rank)
+
+    def _thin(self, more: Ints) -> None:
+        """Choose a few vertices from the present ones and `more`. The others become spares."""
+        chosen = outermost(self.region, self.pool.X, self._vertices, more, _FLOODING)
+        dropped = np.setdiff1d(np.append(self._vertices, more), chosen, assume_unique=True)
+        self._spare, self._thinned = np.append(self._spare, dropped), len(chosen)
+        self._rebuild(chosen)
 
     def _rebuild(self, vertices: Ints) -> None:
         self._vertices, self.region = vertices, ExpandedHull(self.pool.X[vertices], self.gamma)
@@ -97,10 +103,12 @@ class HullCluster:
 
     def flood(self) -> None:
         pool = self.pool
+        if self._nearby_for and (known := self._nearby_for[0]) < len(pool):
+            self._slabs = None
+            if len(pool) > 2 * known and self._is_crowded(0, 0):
+                self._thin(self._spare[:0])
         while True:
-            if self._slabs is None or self._nearby_for is None or self._nearby_for[0] < len(pool):
-                self._slabs = self._fringe()
-            slabs = self._slabs
+            slabs = self._slabs = self._slabs or self._fringe()
             joined = self._test(slabs)
             if len(joined):
                 pool.prove(joined, self.code)

@@ -30,15 +30,9 @@ from fastrecover_kernels.simd import padded
 
 _FLOAT32_GAMMA = 1e-3  # From this gamma on, the few rows that float32 cannot settle stay in doubt.
 _SMALL_GAMMA = 0.1  # Below this gamma, generators must follow the hull's flat sides too.
-_WIDE, _WIDE_ROUNDS = (
-    16,
-    3,
-)  # Past so many columns, more rounds of whitening cost more than they save.
+_WIDE, _WIDE_ROUNDS = 16, 3  # Past so many columns, more rounds of whitening are not repaid.
 _CANDIDATES, _MOST_GENERATORS = 3072, 1024  # Choosing generators takes their product in steps.
-_STRIDE, _SMALL_GAMMA_STRIDE = (
-    4,
-    1.25,
-)  # One in so many candidates is taken evenly, not by its norm.
+_STRIDE, _SMALL_GAMMA_STRIDE = 4, 1.25  # One in so many candidates is taken evenly, not by norm.
 _FIT = 0.25  # At a small gamma, the generators must hold every member at this share of it.
 _HELD_BACK = 0.7  # With `hold_back`, the share of gamma by which a cluster's bounds are widened.
 
