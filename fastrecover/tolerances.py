@@ -91,3 +91,7 @@ Nearer ones would need so much room that the cone proved nothing, so they are mo
 FACE_WEIGHT = 1e-9
 """A smaller weight in a convex combination suggests that the point lies on a face. It only chooses
 the face to test, which is done in exact arithmetic."""
+
+MOMENT_CONDITION, MOMENT_SLACK = 16.0, 1e-6
+"""An inner ellipsoid is refused if whitening changes a variance by more than that factor. Short of
+it, float64 leaves errors near 1e-12 in its moments, and each bound gives up the slack for them."""

@@ -7,7 +7,7 @@ are an affine map, so they keep every level, and in them the LPs are well condit
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,7 +15,14 @@ from fastrecover import parallel
 from fastrecover.geometry.integer_hull import IntegerHull
 from fastrecover.tolerances import EPSILON, LEAST_NOISE, LENIENT, Flatness
 from fastrecover.validation import frozen
-from fastrecover_kernels.convex.frame import Charts, find_span, locate, measure_columns, whiten
+from fastrecover_kernels.convex.frame import (
+    MOST_EXPONENT,
+    Charts,
+    find_span,
+    locate,
+    measure_columns,
+    whiten,
+)
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.simd import aligned_zeros
 
@@ -29,6 +36,15 @@ def check_width(m: int, name: str) -> None:
             f"{name} has {m:,} columns, and hulls allow at most {MAX_COLUMNS:,}: project it to "
             "fewer, or use a metric"
         )
+
+
+def unit_scale(*values: Any) -> Floats:
+    """Elementwise, the power of two that takes the largest magnitude of `values` to about 1.
+
+    Scale first and subtract afterwards: `a * scale - b * scale` cannot overflow, as `a - b` can.
+    """
+    exponent = np.frexp(np.abs(np.array(values, np.float64)).max(axis=0))[1]
+    return np.ldexp(1.0, -np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
 
 
 class Frame:
@@ -178,7 +194,12 @@ class Frame:
         return float(sizes @ sizes) ** 0.5
 
 
-def stack(frames: Sequence[Frame]) -> Charts:
+class Charted(Protocol):
+    @property
+    def charts(self) -> Charts: ...
+
+
+def stack(frames: Sequence[Charted]) -> Charts:
     """The charts of several frames as one, padded with zeros to a common rank."""
     fields: list[Any] = []
     for parts in zip(*(frame.charts for frame in frames), strict=True):

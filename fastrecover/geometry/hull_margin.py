@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from fastrecover import parallel
-from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.geometry.frame import Frame, check_width, unit_scale
 from fastrecover.geometry.level import Levels, settled
 from fastrecover.geometry.margin import Margin
-from fastrecover.geometry.scaling import unit_scale
 from fastrecover.points import ArrayPoints, complete_points
 from fastrecover.points.groups import rows_by_code
 from fastrecover.points.labels import encode_labels

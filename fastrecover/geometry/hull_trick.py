@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fastrecover.geometry.frame import unit_scale
 from fastrecover.geometry.hull import Hull
 from fastrecover.geometry.sampling import hit_and_run
-from fastrecover.geometry.scaling import unit_scale
 from fastrecover.validation import as_count, as_number
 
 _SAMPLES = 2048  # Any centre in the hull is safe, so a rough one will do.

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrecover import parallel
-from fastrecover.geometry.scaling import unit_scale
+from fastrecover.geometry.frame import unit_scale
 from fastrecover.metrics.neighbours import Index, ScanIndex, chunks
 from fastrecover.metrics.tree_index import TreeIndex
 from fastrecover.points import Points, TopK, as_matrix

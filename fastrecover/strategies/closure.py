@@ -36,6 +36,7 @@ _POOL_ROWS, _POOL_BYTES = 2**18, 2**26  # Past either, only a sweep's leftovers 
 _LEAST_POOL = 16  # However wide the rows are.
 _COLUMNS_A_ROW = 128  # So many columns cost as much to flood as one more narrow row.
 _LEAST_GROWTH = 1.25  # A smaller step is not worth a sample.
+_SWEPT_A_ROW = 200  # A margin's sweep over so many rows repays one more in the pool.
 _SWEEPS_TO_FILL = 4  # A sweep brings in at most this part of the pool's limit.
 
 
@@ -112,10 +113,12 @@ class ClosureStrategy(Strategy):
             if len(positions) and not (fringe and self._outside and not self._in_vain):
                 return self.pool.rows[positions].tolist()
             # A pass over the data is cheaper than a question that it may save.
-            share = self.pool.askable().mean()
+            share, worth = self.pool.askable().mean(), self._outside // _SWEPT_A_ROW
             if self._can_sample() and share > _WORTH_A_SAMPLE:
                 self._sample(_GROWTH * len(self.pool))
                 self._in_vain = bool(self.pool.askable().mean() > share / 2)
+            elif self._can_sample() and self.assume.family and worth > _GROWTH * len(self.pool):
+                self._sample(worth)
             elif len(positions) and self._too_open(share):
                 self._in_vain = True
                 return self.pool.rows[positions].tolist()

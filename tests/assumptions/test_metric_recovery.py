@@ -213,3 +213,14 @@ def test_repr():
     assert repr(fr.MetricMargin(0.5, "cosine")) == "MetricMargin(0.5, metric='cosine')"
     mixed = fr.MetricMargin(1, {"a": fr.Projection([1, 0]), "b": max})
     assert repr(mixed) == "MetricMargin(1.0, metric={'a': Projection([1.0, 0.0]), 'b': max})"
+
+
+@pytest.mark.filterwarnings("ignore::fastrecover.CostWarning")
+@pytest.mark.parametrize("batch_size", [1, 8])
+def test_when_answers_prove_little_each_pair_of_twins_still_costs_one(batch_size):
+    X, y = fr.datasets.make_clusters(2000, 6, 2, 1.0, seed=0, condition=1)
+    X, y = np.vstack([X, X[:300] + 1e-7]), np.append(y, y[:300])
+    assume = fr.MetricMargin(1e-4)
+    result = fr.recover(X, y.__getitem__, assume, checks=0, seed=0, batch_size=batch_size)
+    np.testing.assert_array_equal(result.labels, y)
+    assert 2000 <= result.n_queries <= 2000 + 20 * (batch_size > 1)

@@ -77,3 +77,12 @@ def test_with_nothing_assumed_a_proof_is_checked_too():
     for seed in range(4):
         X, y, _ = overstated.grid_side(M, seed, 3000)
         np.testing.assert_array_equal(fr.recover(X, y.__getitem__, seed=seed).labels, y)
+
+
+@pytest.mark.parametrize("assume", [H(0.5), M(0.05)], ids=repr)
+def test_checks_take_no_pass_of_their_own(assume):
+    X, y = fr.datasets.make_clusters(100_000, 2, 4, 0.5, seed=0, condition=1)
+    trusting = fr.recover(X, y.__getitem__, assume, checks=0, seed=0)
+    checked = fr.recover(X, y.__getitem__, assume, seed=0)
+    assert checked.n_checks > 0
+    assert checked.points.passes == trusting.points.passes == 1

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastrecover.assumptions.hull.cover import Description, best_ball
 from fastrecover.assumptions.hull.expanded_hull import ExpandedHull, outermost
 from fastrecover.assumptions.hull.query_selector import QuerySelector
 from fastrecover.assumptions.hull.slabs import Slabs
@@ -57,15 +58,17 @@ class HullCluster:
     def simplex(self) -> Ints:
         return self._vertices[self.region.frame.corners]
 
-    def regions(self, rows: int) -> list[ExpandedHull]:
-        """What to try in a sweep over about this many of the cluster's rows, cheapest first."""
+    def describe(self, rows: int) -> Description:
+        """What to try in a sweep over about this many of the cluster's rows."""
         X, chosen = self.pool.X, self._vertices
         if self.region.frame.rank and rows > self._size:
             each = round(_SWEEPING / min(max(1, _FEWER * self.gamma), _FEWER))
             chosen = outermost(self.region, X, chosen, self._spare, each)
         deep = np.union1d(chosen, np.append(self._vertices, self._outer_spares()))
         tiers = [ExpandedHull(X[chosen], self.gamma, rows)]
-        return [*tiers, ExpandedHull(X[deep], self.gamma)] if len(deep) > len(chosen) else tiers
+        tiers += [ExpandedHull(X[deep], self.gamma)] if len(deep) > len(chosen) else []
+        members = np.append(self._vertices, self._spare)
+        return Description(best_ball(tiers[0], X, members, rows), tiers)
 
     def admit(self, positions: Ints) -> None:
         """Take in members. Answers, unlike proved rows, may lie off the affine hull."""

@@ -4,17 +4,12 @@ A row is proved only when the level LP certifies it, with room for rounding. The
 of a cluster lies inside the whole one, so a few extreme points may stand for all its members.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastrecover import parallel
-from fastrecover.assumptions.closure import Cover
-from fastrecover.geometry.box_tree import box_tree
-from fastrecover.geometry.frame import ROUNDS, Frame, stack
+from fastrecover.geometry.frame import ROUNDS, Frame
 from fastrecover.geometry.level import Levels, in_groups
-from fastrecover.points.groups import rows_by_code
 from fastrecover.tolerances import (
     LARGEST_GAMMA,
     LEAST_PUSH,
@@ -24,7 +19,6 @@ from fastrecover.tolerances import (
     TILTED_GAMMA,
 )
 from fastrecover_kernels.convex.extreme_points import extreme_points
-from fastrecover_kernels.convex.region_assignment import assign_regions
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
 
@@ -34,7 +28,6 @@ _WIDE, _WIDE_ROUNDS = 16, 3  # Past so many columns, more rounds of whitening ar
 _CANDIDATES, _MOST_GENERATORS = 3072, 1024  # Choosing generators takes their product in steps.
 _STRIDE, _SMALL_GAMMA_STRIDE = 4, 1.25  # One in so many candidates is taken evenly, not by norm.
 _FIT = 0.25  # At a small gamma, the generators must hold every member at this share of it.
-_HELD_BACK = 0.7  # With `hold_back`, the share of gamma by which a cluster's bounds are widened.
 
 
 class ExpandedHull:
@@ -53,11 +46,11 @@ class ExpandedHull:
 
     def _use(self, levels: Levels) -> None:
         self.levels, self.frame, frame = levels, levels.frame, levels.frame
-        self._limit = min(self.gamma, TILTED_GAMMA) if frame.tilted else self.gamma
-        radius, stretch = frame.radius, 1 + 2 * self._limit
+        self.limit = min(self.gamma, TILTED_GAMMA) if frame.tilted else self.gamma
+        radius, stretch = frame.radius, 1 + 2 * self.limit
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
         # The input's rounding moves the true margin a little.
-        stored = min(2 * radius * frame.noise, MOST_ROUNDING_ALLOWED * self._limit / stretch)
+        stored = min(2 * radius * frame.noise, MOST_ROUNDING_ALLOWED * self.limit / stretch)
         self.push = 1 + LEAST_PUSH + arithmetic + stored
         self.outer = (radius * stretch) ** 2
         """No point with a larger squared norm is in the region."""
@@ -85,7 +78,7 @@ class ExpandedHull:
         inside, directions = norms <= self.inner, Y[:, : self.frame.rank]
         doubtful = ~inside & (norms <= self.outer * self.push**2)
         if doubtful.any():
-            which, limit = slice(None) if doubtful.all() else doubtful, self._limit + LEVEL_SLACK
+            which, limit = slice(None) if doubtful.all() else doubtful, self.limit + LEVEL_SLACK
             tried = Y[which]
             bounds = self.levels.quickly(tried, limit, limit + beyond, certify=bool(beyond))
             if self.gamma < _FLOAT32_GAMMA:
@@ -137,42 +130,3 @@ def outermost(region: ExpandedHull, X: Floats, old: Ints, new: Ints, each: int) 
             break
         chosen = np.append(chosen, rows[:: 1 + 2 * len(rows) // (len(chosen) + least)])
     return chosen
-
-
-class HullCover:
-    """A `Cover` from each cluster's expanded hulls, the cheapest first, and then `duplicates`."""
-
-    def __init__(
-        self,
-        regions: Mapping[int, Sequence[ExpandedHull]],
-        duplicates: Cover,
-        hold_back: bool,
-    ) -> None:
-        self.labels = np.array(list(regions), np.int32)
-        self.regions, self.duplicates = list(regions.values()), duplicates
-        if not regions:
-            return
-        firsts = [tiers[0] for tiers in self.regions]
-        gamma = firsts[0].gamma * (_HELD_BACK if hold_back else 1)
-        low, high = np.array([region.box(gamma) for region in firsts]).transpose(1, 0, 2)
-        self.tree = box_tree(low, high)
-        self.charts = stack([region.frame for region in firsts])
-        self.inner = np.array([region.inner / region.push**2 for region in firsts])
-        self.inner[[region.frame.tests_integers for region in firsts]] = -1.0  # No shortcut.
-        radii = np.array([max(region.frame.radius, 1) for region in firsts])
-        self.outer = (radii * (1 + 2 * gamma)) ** 2
-
-    def __call__(self, block: Floats, start: int, codes: Ints) -> None:
-        if not self.regions:
-            return
-        likeliest = np.empty(len(block), np.int32)
-        cost = 10 + self.charts.axes[0].size / 8
-        arguments = block, self.tree, self.charts, self.inner, self.outer, self.labels, codes
-        parallel.run(assign_regions, len(block), cost, *arguments, likeliest)
-        for c, rows in enumerate(rows_by_code(likeliest, len(self.regions))):
-            for region in self.regions[c]:
-                if len(rows):
-                    inside = region.proves(block, rows)
-                    codes[rows if inside.all() else rows[inside]] = self.labels[c]
-                    rows = rows[~inside]
-        self.duplicates(block, start, codes)

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastrecover.assumptions.closure import Closure, Cover, MarginAssumption, Step, Suggestion
 from fastrecover.assumptions.hull.cluster import HullCluster
+from fastrecover.assumptions.hull.cover import HullCover
 from fastrecover.assumptions.hull.duplicate_rows import DuplicateRows
-from fastrecover.assumptions.hull.expanded_hull import HullCover
 from fastrecover.assumptions.hull.query_selector import QuerySelector
 from fastrecover.assumptions.pool import Pool
 from fastrecover.errors import CostWarning
@@ -159,8 +159,8 @@ class HullClosure(Closure):
 
     def cover(self, rows: int, hold_back: bool) -> Cover:
         share = rows // max(1, len(self._clusters))
-        regions = {code: cluster.regions(share) for code, cluster in self._clusters.items()}
-        return HullCover(regions, self._duplicates.cover(), hold_back)
+        clusters = {code: cluster.describe(share) for code, cluster in self._clusters.items()}
+        return HullCover(clusters, self._duplicates.cover(), hold_back)
 
     def likeliest(self, point: Floats) -> Sequence[int]:
         """By nearest row, but first the cluster whose own shape puts the point close."""

@@ -13,7 +13,7 @@ import numpy as np
 from fastrecover import parallel
 from fastrecover.assumptions.closure import Suggestion
 from fastrecover.assumptions.pool import Pool
-from fastrecover.geometry.scaling import unit_scale
+from fastrecover.geometry.frame import unit_scale
 from fastrecover.points import UNLABELLED
 from fastrecover_kernels.convex.pool_passes import in_box, off_plane, update_nearest
 from fastrecover_kernels.jit import Floats, Ints
@@ -149,7 +149,7 @@ class QuerySelector:
         """Askable rows of the highest levels, the highest first, from which to choose `count`."""
         pool, levels = self.pool, self._levels
         if count == 1 and not len(pending):
-            best = levels.argmax()
+            best = int(levels.argmax())
             if pool.codes[best] == UNLABELLED and not pool.asked[best]:
                 return np.array([best])
         askable = pool.askable()

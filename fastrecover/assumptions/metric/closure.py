@@ -171,7 +171,7 @@ class MetricClosure(Closure):
             self._barren = settled and members - self._window[1] < _BARREN * answers
             self._window = len(self._added), members
         if self._barren and self._measured:
-            return self._in_order(count, pending)
+            return self._at_random(count, pending)
         recent: dict[Metric, list[int]] = {}
         for position in self._added[self._measured :]:
             recent.setdefault(self.clusters[pool.codes[position]].metric, []).append(position)
@@ -192,14 +192,14 @@ class MetricClosure(Closure):
         fringe = bool(chosen) and self._fringe(chosen[0], left)
         return Suggestion(np.array(chosen, np.int64), fringe)
 
-    def _in_order(self, count: int, pending: Ints) -> Suggestion:
-        """By gaps that are no longer kept up, as that costs a search of the pool for each answer.
+    def _at_random(self, count: int, pending: Ints) -> Suggestion:
+        """Random rows, as keeping the gaps up costs a search of the pool for each answer.
 
         With the diameters known, each connected set of rows costs one question in any order.
         """
         pool, targets, waiting = self.pool, self.targets, set(pending.tolist())
         chosen: list[int] = []
-        for position in targets.queue():
+        for position in targets.queue(self.rng):
             if position in waiting or (targets.truncated and self._prove_missed(position)):
                 continue
             chosen.append(position)

@@ -70,10 +70,10 @@ class Targets:
             if index is not but:
                 index.tag(slots, tags)
 
-    def queue(self) -> Iterator[int]:
-        """The askable positions, widest first by their gaps when this was first called."""
+    def queue(self, rng: np.random.Generator) -> Iterator[int]:
+        """The askable positions in one random order, so that neighbours seldom share a batch."""
         if self._queue is None:
-            self._queue = self.positions[np.argsort(-self.gaps, kind="stable")]
+            self._queue = rng.permutation(self.positions)
         pool, front = self.pool, True
         for position in self._queue:
             if pool.codes[position] == UNLABELLED and not pool.asked[position]:
