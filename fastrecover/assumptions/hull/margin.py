@@ -29,7 +29,9 @@ from fastrecover_kernels.jit import Floats, Ints
 _WIDE = 16  # Below this many columns, a cluster's first m + 1 questions are no burden.
 _ROWS_A_COLUMN = 50  # With fewer, ten clusters already need a good share of the rows.
 _LIKELY = 8  # So many of a point's nearest clusters are also ranked by their shape.
-_ROUND_PART, _MOST_ROUND = 16, 256  # A round is this part of the streak, so few are wasted.
+# A round is this part of the streak, over the number of columns: in few, its rows would prove one
+# another. It has limits, as the answer that sets off a flood wastes the rest of it.
+_ROUND_PART, _LEAST_PART, _MOST_ROUND = 128, 6, 256
 _CLOSE = 2  # Up to this `gaps`, a point has the shape of that cluster.
 
 
@@ -148,7 +150,8 @@ class HullClosure(Closure):
             return self._round._replace(positions=left[:count])
         if len(self._round.positions):
             self._flood(False)
-        size = min(self._streak // _ROUND_PART, self.pool.unlabelled // _ROUND_PART, _MOST_ROUND)
+        part = max(_ROUND_PART // self.pool.X.shape[1], _LEAST_PART)
+        size = min(min(self._streak, self.pool.unlabelled) // part, _MOST_ROUND)
         simplices = ((code, cluster.simplex()) for code, cluster in self._spanning.items())
         suggestion, spanned = self._selector.suggest(max(count, size), pending, simplices)
         for code in spanned:

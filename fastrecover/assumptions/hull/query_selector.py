@@ -135,10 +135,10 @@ class QuerySelector:
         columns, (near, cells) = self._columns.take(rows, axis=1), self._blank(len(rows))
         near = near if ranked else self._near[rows]
         self._lower(columns, taken, near, cells, np.full(len(taken), -1, np.int32))
-        picks: list[int] = []
+        picks: list[Any] = []
         for cell in range(min(count, len(rows))):
             picks.append(best := int(near.argmax()))
-            self._lower(columns, [int(rows[best])], near, cells, np.array([cell], np.int32))
+            self._lower(columns, rows[[best]].tolist(), near, cells, np.array([cell], np.int32))
             near[best], cells[best] = -1, cell
         if ranked:
             numbers, firsts = np.unique(cells, return_index=True)
