@@ -45,7 +45,7 @@ class Violation:
     max_gamma: float | None = None
 
     def __str__(self) -> str:
-        clash = "which no concept fits"
+        clash = "which the assumption cannot reconcile with the other answers"
         if self.inferred is not None:
             clash = f"but the assumption makes it {self.inferred!r}"
         limit = "" if self.max_gamma is None else f"; the margin is at most {self.max_gamma:.4g}"

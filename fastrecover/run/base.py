@@ -61,7 +61,7 @@ class Run(ABC, Generic[Question]):
         try:
             if options.journal is not None:
                 self._resume(options.journal, any_seed=options.seed is None)
-            if not self._log.told:
+            if not (self._log.told or self._runner.context.audit.entries):
                 self._runner.context.audit = adopt(options.known, context.points)
             self._record(self._log.news(known, Event.KNOWN))
         except BaseException:
@@ -171,14 +171,16 @@ class Run(ABC, Generic[Question]):
                 valid[question] = self._answer(answer, question)
             except (TypeError, ValueError) as fault:
                 faults.append(fault)
-        self._record(self._log.news(valid, Event.TOLD))
+        if news := self._log.news(valid, Event.TOLD):
+            self._record(news)
         if faults:
             raise faults[0]
 
     def retract(self, questions: Any) -> None:
         """Take back answers, and what followed from them. Those questions become pending again."""
         taken = dict.fromkeys(self._question(q) for q in as_list(questions, "questions"))
-        self._record([Entry(Event.RETRACTED, q) for q in taken if q in self._log.told])
+        if news := [Entry(Event.RETRACTED, q) for q in taken if q in self._log.told]:
+            self._record(news)
 
     def forecast(self) -> Forecast:
         """The share of rows thought wrong or unresolved now, and about how many questions remain.
@@ -245,7 +247,10 @@ class Run(ABC, Generic[Question]):
         return max(1.0, len(self._log.told) / rows) if rows else 1.0
 
     def _draw(self, wanted: int, handed: int = 0) -> list[Question]:
-        return self._draw_within(wanted, handed, None if self._budget is None else self._room())
+        upcoming = self._draw_within(wanted, handed, None if self._budget is None else self._room())
+        if not (upcoming or self._log.pending) and self._journal and self._journal.held:
+            self._record(())  # An audit's last stretch draws no row, so no answer would carry it.
+        return upcoming
 
     def _draw_within(self, wanted: int, handed: int, room: int | None) -> list[Question]:
         """The next `wanted` questions or more, if there are so many; `handed` become pending."""
@@ -266,9 +271,9 @@ class Run(ABC, Generic[Question]):
         return upcoming
 
     def _record(self, entries: Sequence[Entry]) -> None:
-        if not entries:
-            return
         change = self._audit_log.change(self._runner.context.audit) if self._journal else None
+        if not (entries or change):
+            return
         step = Transaction(entries, self._draws, self._seed, change)
         self._enter(entries)
         self._draws, self._seed = [], None

@@ -82,6 +82,10 @@ class Journal:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_lock": None, "_db": None}
 
+    @property
+    def held(self) -> bool:
+        return self._db is not None
+
     def open(self) -> list[Transaction]:
         """Take hold of the file, or create it. Returns its steps."""
         with self._opening() as (stored, checksum):

@@ -16,6 +16,7 @@ outlives corrections, strategies and processes.
 """
 
 import math
+import zlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -78,7 +79,7 @@ class Tally(NamedTuple):
     bound
         At most so many rows are wrong or unresolved under the audit's labelling.
     blanks
-        Those among them that no question can settle, such as rows answered "don't know".
+        Those among them that no question can settle: the rows answered "don't know".
     needed
         The log-wealth that the undrawn wrong rows must supply, if the draws still owed are right.
     refuted
@@ -138,6 +139,10 @@ class Audit:
         """Every row that it has drawn. The bound is at its best once they all have answers."""
         return [entry.row for entry in self.entries if entry.stake]
 
+    def lapsed(self, answers: Answers) -> list[int]:
+        """Rows that left the bet on an answer since taken back. No draw can reach them now."""
+        return [entry.row for entry in self.entries if not (entry.stake or entry.row in answers)]
+
     def relabel(
         self, labelling: Labelling, stakes: Stakes, points: Points, answers: Answers, seed: int
     ) -> list[int]:
@@ -146,13 +151,13 @@ class Audit:
         changed: Ints = np.empty(0, np.int64)
         if self.labelling is not None:
             changed = self.labelling.differences(labelling)
-            changed = changed[~np.isin(changed, [*self._closed])]
-            if not len(changed):
+            if np.isin(changed, [*answers.code_of]).all():
                 return []
+            changed = changed[~np.isin(changed, [*self._closed])]
         elif self.exposure:  # The labels were too many for a journal to keep.
             self.start_again()
         self.labelling, self.checks, own = labelling, (), stakes.of(changed)
-        times = self._rng(seed).exponential(own)
+        times = self._rng(seed, 1 + zlib.crc32(changed.data)).exponential(own)
         hit = times < self.exposure
         self._enter(points, changed[hit], times[hit], own[hit])
         self.relabelled = len(self.entries)
@@ -163,7 +168,7 @@ class Audit:
     ) -> list[int]:
         """Raise the exposure until `count` rows are drawn, or else to `until`."""
         self._close_answered(points, answers)
-        rng, n, extra = self._rng(seed), points.n, stakes.extra_rates
+        rng, n, extra = self._rng(seed, 0), points.n, stakes.extra_rates
         rate, count = n / stakes.usual + extra[-1], min(count, n - len(self._closed))
         drawn: dict[int, float] = {}
         exposure, size = self.exposure, count + _RINGS
@@ -206,7 +211,7 @@ class Audit:
         bound = points.n - len(entries) + int(unsettled.sum())
         if self.labelling is not None and not refuted:
             bound = int((undrawn + np.append(0, unsettled.cumsum())[ends]).min(initial=bound))
-        blanks = int((unsettled & ~owed).sum())
+        blanks = int((codes == UNLABELLED).sum())
         return Tally(
             bound,
             blanks,
@@ -229,11 +234,12 @@ class Audit:
         share = 1 - _FIRST_SHARE if attempt else _FIRST_SHARE
         return attempt * math.log(2) - math.log(share * (1 - confidence))
 
-    def _rng(self, seed: int) -> np.random.Generator:
-        """Coins that no other state of any audit has used, even under the same seed."""
+    def _rng(self, seed: int, purpose: int) -> np.random.Generator:
+        """Coins that no other state or purpose of any audit has used, even under the same seed."""
         latest = [entry.row for entry in self.entries[-_RINGS:]]
         clock = int(np.float64(self.exposure).view(np.uint64))
-        return np.random.default_rng([seed, self.attempt, len(self.entries), clock, *latest])
+        state = self.attempt, len(self.entries), clock, *latest
+        return np.random.default_rng([seed, purpose, *state])
 
     def _answered_undrawn(self, points: Points, answers: Answers) -> list[Entry]:
         """Entries for the answers that have none yet."""

@@ -115,10 +115,10 @@ class Outcome:
 
 
 class Backlog:
-    """Rows that a strategy has chosen, in order. One leaves when it has an answer."""
+    """Rows to ask about, in order, from the audit's lapsed ones on. An answered one leaves."""
 
     def __init__(self, context: RunContext) -> None:
-        self._answers, self._rows = context.answers, deque[int]()
+        self._answers, self._rows = context.answers, deque(context.audit.lapsed(context.answers))
 
     def extend(self, rows: Iterable[int]) -> None:
         self._rows.extend(rows)
