@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from fastrecover import parallel
-from fastrecover.points import as_points
+from fastrecover.points import Points, as_points
 from fastrecover.points.labels import read_column
 from fastrecover.results.result import decode
 from fastrecover.run.options import SharedOptions
@@ -53,7 +53,7 @@ class ClusterRecovery(SharedOptions, ClassifierMixin, BaseEstimator):
         options = self.get_params(deep=False)
         own, options["seed"] = options.pop("oracle"), options.pop("random_state")
         oracle = own if oracle is None else oracle
-        points = as_points(X, cells="encode" if self.assume is None else "stand_in")
+        points = _read(X, "encode" if self.assume is None else "stand_in")
         if oracle is None and y is None:
             raise ValueError(
                 "ClusterRecovery needs an oracle. Without one it requires y to be passed, but the "
@@ -102,8 +102,17 @@ class ClusterRecovery(SharedOptions, ClassifierMixin, BaseEstimator):
 
     def _check(self, X: Any) -> None:
         check_is_fitted(self)
-        as_points(X, cells="encode")  # Its errors name the cause better than a count of columns.
+        _read(X, "encode")  # Its errors name the cause better than a count of columns.
         validate_data(self, X, skip_check_array=True, reset=False)
+
+
+def _read(X: Any, cells: Any) -> Points:
+    try:
+        return as_points(X, cells=cells)
+    except (TypeError, ValueError):
+        if isinstance(X, np.ndarray):  # scikit-learn prescribes the errors for a bad array.
+            check_array(X, ensure_all_finite=False)
+        raise
 
 
 def _in_cross_validation() -> bool:

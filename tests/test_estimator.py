@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastrecover as fr
 from oracles import Oracle, X, same_partition, y
@@ -102,3 +103,17 @@ def test_mistakes_are_named():
     model = fr.ClusterRecovery(fr.FiniteClass(np.eye(2, dtype=bool))).fit([[0], [1]], [0, 1])
     with pytest.raises(ValueError, match="not of new points"):
         model.predict([[0]])
+
+
+NOT_APPLICABLE = {
+    "check_classifiers_regression_target": "any hashable is a label, fractions too",
+    "check_supervised_y_no_nan": 'NaN in y means "don\'t know", and infinity is a label',
+}
+
+
+@parametrize_with_checks(
+    [fr.ClusterRecovery(max_error=0.1, batch_size=32)],
+    expected_failed_checks=lambda _: NOT_APPLICABLE,
+)
+def test_the_checks_of_scikit_learn(estimator, check):
+    check(estimator)

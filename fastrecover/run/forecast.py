@@ -1,4 +1,4 @@
-"""How many questions a run has left, and the warning when that is most of the rows."""
+"""How many questions a run has left, and the warning when that is a large share of the rows."""
 
 import warnings
 from collections.abc import Mapping
@@ -7,8 +7,9 @@ from fastrecover.errors import CostWarning
 from fastrecover.strategies.strategy import DEFAULT_MAX_ERROR, Forecast, Strategy
 
 _SEEDS_A_DIMENSION = 2  # A closure proves little before each cluster has about so many answers.
-_LEAST_ROWS, _LEAST_ANSWERS = 1000, 256  # Fewer are not worth a warning, or too few to judge by.
-_MOST_ROWS = 0.5  # The share of the rows that is worth a warning.
+_LEAST_LEFT, _LEAST_ANSWERS = 1000, 256  # Fewer are not worth a warning, or too few to judge by.
+_MOST_ROWS = 0.3  # The share that is worth a warning. Under noise, early forecasts are half short.
+_GROWTH = 1.5  # In the answers, between looks.
 _LOOSER = 3  # The warning prices a `max_error` so many times larger.
 
 
@@ -31,7 +32,7 @@ def forecast(strategy: Strategy, history: Mapping[int, int]) -> Forecast:
 
 
 class CostWatch:
-    """Looks at the forecast each time that the answers double, and warns at most once."""
+    """Looks at the forecast each time that the answers have grown, and warns at most once."""
 
     def __init__(self) -> None:
         self._next: float = _LEAST_ANSWERS
@@ -40,10 +41,10 @@ class CostWatch:
         context = strategy.context
         n, answers = context.points.n, len(context.answers)
         capped = context.room is not None and answers + context.room < _MOST_ROWS * n
-        if answers < self._next or n < _LEAST_ROWS or capped:
+        if answers < self._next or n - answers < _LEAST_LEFT or capped:
             return
-        self._next, left = 2 * answers, forecast(strategy, history).questions
-        if answers + left < _MOST_ROWS * n or left < answers:
+        self._next, left = _GROWTH * answers, forecast(strategy, history).questions
+        if answers + left < _MOST_ROWS * n or left < max(answers, _LEAST_LEFT):
             return
         self._next = float("inf")
         looser = min(1.0, _LOOSER * (context.max_error or DEFAULT_MAX_ERROR))

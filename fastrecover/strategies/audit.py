@@ -221,7 +221,7 @@ class Audit:
         )
 
     def needed_afresh(self, confidence: float) -> float:
-        """The `Tally.needed` of a new attempt. It is worth starting if this one is further behind."""
+        """The `Tally.needed` of a new attempt. It is worth starting if this is further behind."""
         return self._threshold(confidence, self.attempt + 1)
 
     def start_again(self) -> None:

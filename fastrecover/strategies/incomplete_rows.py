@@ -16,6 +16,7 @@ from fastrecover.assumptions.pool import Contradiction
 from fastrecover.points import UNLABELLED
 from fastrecover.strategies.answers import Answers, Labelling
 from fastrecover.strategies.strategy import Backlog, Outcome, RunContext, Strategy
+from fastrecover_kernels.jit import Ints
 
 
 class IncompleteRows(Strategy):
@@ -48,7 +49,7 @@ class IncompleteRows(Strategy):
         given = [answers.code_of.get(row, UNLABELLED) for row in points.incomplete.tolist()]
         codes = points.put(codes, points.incomplete, np.array(given, np.int32))
         own = [*map(self._answers.code, answers.classes)]
-        prove = inner.prove and partial(_prove, inner.prove, own)
+        prove = inner.prove and partial(_prove, inner.prove, own, points.incomplete)
         # A predictor is built anew from the answers, in the run's own numbering.
         return replace(inner, codes=codes, prove=prove, closure=None)
 
@@ -78,6 +79,13 @@ class IncompleteRows(Strategy):
 
 
 def _prove(
-    prove: Callable[[int, int], Sequence[Step]], own: Sequence[int], row: int, code: int
+    prove: Callable[[int, int], Sequence[Step]], own: list[int], copies: Ints, row: int, code: int
 ) -> Sequence[Step]:
-    return prove(row, own[code])
+    """A chain may pass through a copy. That step is about the original, the first complete row."""
+    original = int(np.setdiff1d(np.arange(len(copies) + 1), copies)[0])
+    steps = []
+    for step in prove(row, own[code]):
+        at, *because = (original if i in copies else i for i in (step.row, *step.because))
+        note = f" Row {step.row} lacks a cell, and only stands for row {at}." * (at != step.row)
+        steps.append(replace(step, row=at, because=tuple(because), text=step.text + note))
+    return steps

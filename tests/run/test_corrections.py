@@ -67,6 +67,7 @@ def test_a_correction_under_a_margin_floods_once(monkeypatch):
     assert len(built) == 1
 
 
+@pytest.mark.filterwarnings("ignore::fastrecover.errors.CostWarning")
 @pytest.mark.parametrize("count", [10, 40])
 def test_volunteered_errors_reopen_the_audit_if_it_had_ruled_them_out(count):
     prior = fr.Prior(np.zeros(N, int))

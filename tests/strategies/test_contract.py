@@ -9,6 +9,9 @@ import pytest
 
 import fastrecover as fr
 from fastrecover.errors import AssumptionWarning
+from fastrecover.learning import learner
+from fastrecover.points import ArrayPoints
+from fastrecover.strategies import closure
 
 GAMMA = 0.5
 
@@ -17,6 +20,7 @@ class Case(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     run: Callable
+    inferred: fr.Source
 
 
 def clusters():
@@ -42,6 +46,7 @@ ALGORITHMS = {
     "recover-boxes": partial(fr.recover, assume=fr.Boxes()),
     "recover-finite": partial(fr.recover, assume=concepts()),
     "recover-rule": partial(fr.recover, assume=nearby),
+    "recover-separable": partial(fr.recover, assume=fr.Separable(4)),
     "cheatrec": partial(fr.cheatrec, gamma=GAMMA),
     "mrec": partial(fr.mrec, gamma=GAMMA),
     "concept_rec-boxes": partial(fr.concept_rec, concepts=fr.Boxes()),
@@ -50,11 +55,32 @@ ALGORITHMS = {
 }
 
 
-@pytest.fixture(params=ALGORITHMS)
-def case(request):
+def prior():
+    """Wrong on a tenth of the rows, which it knows."""
+    y, scores = clusters()[1], np.random.default_rng(2).random(901)
+    return fr.Prior(np.where(scores < 0.1, 0, y), scores)
+
+
+# These prove nothing: they guess, and audit the guesses.
+AUDITED = {
+    "nothing": partial(fr.recover, max_error=0.05),
+    "prior": partial(fr.recover, prior=prior(), max_error=0.05),
+    "separable-any": partial(fr.recover, assume=fr.Separable(), max_error=0.05),
+}
+proving = pytest.mark.parametrize("case", ALGORITHMS, indirect=True)
+
+
+@pytest.fixture(params=[*ALGORITHMS, *AUDITED])
+def case(request, monkeypatch):
+    """Pools are cut down so that most rows are outside them, as in large data."""
+    monkeypatch.setattr(closure, "_WHOLE", 0)
+    monkeypatch.setattr(closure, "FIRST_POOL", 64)
+    monkeypatch.setattr(closure, "_POOL_ROWS", 256)
+    monkeypatch.setattr(learner, "_SAMPLE", 256)
     X, y = clusters()
     X.flags.writeable = False
-    return Case(X, y, partial(ALGORITHMS[request.param], seed=0))
+    inferred = fr.Source.GUESSED if request.param in AUDITED else fr.Source.PROVED
+    return Case(X, y, partial((ALGORITHMS | AUDITED)[request.param], seed=0), inferred)
 
 
 class Spy:
@@ -77,12 +103,23 @@ def test_labels_are_exact_and_every_question_is_counted_once(case, checks):
     assert result.queried.tolist() == oracle.rows
     assert result.n_queries == len(set(oracle.rows)) == len(oracle.rows) < len(case.y) / 2
     asked = np.isin(np.arange(len(case.y)), oracle.rows)
-    assert np.array_equal(result.source, np.where(asked, fr.Source.ASKED, fr.Source.PROVED))
+    assert np.array_equal(result.source, np.where(asked, fr.Source.ASKED, case.inferred))
     assert result.finished
     assert not result.violations
-    assert (result.n_checks > 0) == (checks is None)
+    assert (result.n_checks > 0) == (checks is None or case.inferred is fr.Source.GUESSED)
 
 
+@pytest.mark.parametrize(
+    "case", ["recover-hull", "recover-metric", "recover-separable", *AUDITED], indirect=True
+)
+def test_this_suite_sweeps(case, monkeypatch):
+    visitors, scan = [], ArrayPoints.scan
+    monkeypatch.setattr(ArrayPoints, "scan", lambda *a: visitors.append(a[1]) or scan(*a))
+    case.run(case.X, Spy(case.y), checks=0)
+    assert any("_sweep" in repr(visitor).lower() for visitor in visitors)
+
+
+@pytest.mark.parametrize("case", [*ALGORITHMS, "nothing", "separable-any"], indirect=True)
 def test_a_same_cluster_oracle(case):
     pairs = []
 
@@ -93,7 +130,8 @@ def test_a_same_cluster_oracle(case):
     result = case.run(case.X, fr.SameClusterOracle(same), checks=0)
     assert len(set(zip(result.codes, case.y, strict=True))) == len(result.classes) == 4
     assert result.n_queries == len(pairs) == len(set(pairs))
-    assert len(pairs) <= 1.5 * len(result.queried) + 6
+    confirming = 0 if case.inferred is fr.Source.PROVED else 4 * 4
+    assert len(pairs) <= 1.5 * len(result.queried) + 6 + confirming
 
 
 def test_labels_come_back_unchanged(case):
@@ -116,6 +154,7 @@ def test_a_dask_array(case):
     assert np.array_equal(case.run(X, Spy(case.y)).labels, case.y)
 
 
+@proving
 def test_dont_know_is_never_a_label_and_is_not_asked_again(case):
     shy = np.arange(len(case.y)) % 4 == 1
     oracle = Spy(np.where(shy, None, case.y))
@@ -127,11 +166,22 @@ def test_dont_know_is_never_a_label_and_is_not_asked_again(case):
     assert np.array_equal(result.labels[known], case.y[known])
 
 
+@proving
 def test_a_budget_leaves_rows_unresolved_but_none_wrong(case):
     result = case.run(case.X, Spy(case.y), budget=3)
     known = result.codes >= 0
     assert (result.n_queries, result.out_of_budget, known.all()) == (3, True, False)
     assert np.array_equal(result.labels[known], case.y[known])
+
+
+@pytest.mark.filterwarnings("ignore::fastrecover.errors.AssumptionWarning")
+@pytest.mark.parametrize("budget", [3, 60])
+def test_the_bound_holds_on_any_labels_whatever_the_budget(case, budget):
+    y = np.where(np.arange(len(case.y)) % 10 == 5, None, case.y)
+    y[::9] = 0
+    result = case.run(case.X, Spy(y), budget=budget, confidence=0.999)
+    assert result.n_queries <= budget
+    assert ((result.labels != y) | (result.codes < 0)).mean() <= result.error_bound
 
 
 def test_answers_survive_an_interrupt(case):
@@ -144,17 +194,20 @@ def test_answers_survive_an_interrupt(case):
     assert not set(first.rows) & set(second.rows)
 
 
+@proving
 def test_a_proved_row_is_explained_from_answers(case):
     result = case.run(case.X, Spy(case.y), checks=0)
     for row in np.flatnonzero(result.source == fr.Source.PROVED)[::150]:
         established = set(result.queried.tolist())
         for step in result.explain(row).steps:
             assert set(step.because) <= established
-            assert case.y[step.because[0]] == case.y[step.row] == case.y[row]
+            assert case.y[step.row] == case.y[row]
+            assert case.y[row] in case.y[list(step.because)]
             established.add(step.row)
         assert row in established
 
 
+@proving
 def test_the_default_checks_catch_a_false_assumption(case):
     y = np.where(np.random.default_rng(1).random(len(case.y)) < 0.4, 9, case.y)
     with pytest.warns(AssumptionWarning):
