@@ -122,7 +122,8 @@ class QuerySelector:
         # An answer on the fringe may prove all the rest of it, so the fringe waits its turn.
         rows = self._outermost(count, pending) if fringe else distant
         if count == 1 and not len(pending) and len(rows):
-            return Suggestion(rows[[0 if fringe else self._near[rows].argmax()]], fringe), spanned
+            best = 0 if fringe else int(self._near[rows].argmax())
+            return Suggestion(rows[best : best + 1], fringe), spanned
         chosen += self._spread_out(rows, count - len(chosen), [*pending.tolist(), *chosen], fringe)
         return Suggestion(np.array(chosen, np.int64), fringe), spanned
 
@@ -135,7 +136,7 @@ class QuerySelector:
         columns, (near, cells) = self._columns.take(rows, axis=1), self._blank(len(rows))
         near = near if ranked else self._near[rows]
         self._lower(columns, taken, near, cells, np.full(len(taken), -1, np.int32))
-        picks: list[Any] = []
+        picks: list[int] = []
         for cell in range(min(count, len(rows))):
             picks.append(best := int(near.argmax()))
             self._lower(columns, rows[[best]].tolist(), near, cells, np.array([cell], np.int32))
