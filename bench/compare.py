@@ -6,18 +6,26 @@ python -m bench.compare --data DIR [SECTION ...]
 import argparse
 from pathlib import Path
 
-from bench import questions, scale, speed
+from bench import questions, scale, separable, speed, unassumed
 from bench.timing import print_table
 
 SECTIONS = {
     "questions": questions.stated,
-    "unknown": questions.unknown,
+    "real": unassumed.real,
+    "grids": unassumed.grids,
+    "public": unassumed.public,
+    "priors": unassumed.priors,
+    "ablation": unassumed.ablation,
+    "separable": separable.with_k,
+    "separable-search": separable.without_k,
     "recovery": speed.recovery,
+    "small-margins": speed.small_margins,
     "membership": speed.membership,
     "sampling": speed.sampling,
     "mvee": speed.ellipsoid,
     "margins": speed.margins,
     "startup": scale.startup,
+    "avx2": scale.avx2,
     "threads": scale.threads,
     "out-of-core": scale.out_of_core,
 }
@@ -31,7 +39,7 @@ def main() -> None:
     parser.add_argument(
         "--data",
         type=Path,
-        help="holds ellipsoids/ and public/; without it their rows are left out",
+        help="holds ellipsoids/, public/, real/, priors/ and grids/; without it their rows are left out",
     )
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):

@@ -22,24 +22,24 @@ class Recur(NamedTuple):
 RECUR = {2: Recur(579, 0.8), 4: Recur(1224, 1.7), 6: Recur(2883, 4.2), 8: Recur(6661, 19)}
 _ELLIPSOID_TARGETS = {2: 19, 4: 40, 6: 70, 8: 90}
 
-# Reference counts for the public sets: an exact closure at 0.99 times the Euclidean margin, the
-# same for the hull margin, and the best of three guess-and-audit prototypes with nothing assumed.
-PUBLIC: dict[str, tuple[int | None, int | None, int | None]] = {
-    "atom": (4, None, None),
-    "chainlink": (4, None, None),
-    "hepta": (14, 28, None),
-    "lsun": (8, 10, None),
-    "wingnut": (4, 6, None),
-    "engytime": (4095, None, 3549),
-    "chameleon_t4_8k": (15, None, 450),
-    "chameleon_t7_10k": (1154, None, 559),
-    "s1": (3558, None, 1092),
-    "unbalance": (17, 25, 409),
-    "isolation": (6, None, 385),
-    "trajectories": (8, 12, None),
-    "mk4": (11, 12, None),
-    "wine": (175, 119, None),
-    "statlog": (2086, None, 786),
+# Reference counts for the public sets: an exact closure at 0.99 times the Euclidean margin, and
+# the same for the hull margin.
+PUBLIC: dict[str, tuple[int, int | None]] = {
+    "atom": (4, None),
+    "chainlink": (4, None),
+    "hepta": (14, 28),
+    "lsun": (8, 10),
+    "wingnut": (4, 6),
+    "engytime": (4095, None),
+    "chameleon_t4_8k": (15, None),
+    "chameleon_t7_10k": (1154, None),
+    "s1": (3558, None),
+    "unbalance": (17, 25),
+    "isolation": (6, None),
+    "trajectories": (8, 12),
+    "mk4": (11, 12),
+    "wine": (175, 119),
+    "statlog": (2086, None),
 }
 
 
@@ -67,7 +67,7 @@ def stated(data: Path | None) -> Iterator[Row]:
     for m, X, y in ellipsoids(data):
         ours, what = _count(X, y, fr.HullMargin(0.2)), f"ellipsoids, m = {m}, `HullMargin(0.2)`"
         yield _row(what, ours, "RECUR", RECUR[m].questions, _ELLIPSOID_TARGETS[m])
-    for name, (by_metric, by_hull, _) in PUBLIC.items() if data else ():
+    for name, (by_metric, by_hull) in PUBLIC.items() if data else ():
         X, y = load(Path(data or "", "public", f"{name}.npz"))
         kinds = (
             (fr.MetricMargin, fr.metric_margin, by_metric),
@@ -92,14 +92,3 @@ def stated(data: Path | None) -> Iterator[Row]:
     pairs, labels = sorted((run.n_queries, len(run.queried)) for run in runs)[2]
     what, most = f"same-cluster oracle, k = {k}, {labels} labels", 1.5 * labels + k * (k - 1) / 2
     yield _row(what, pairs, "k/2 a label", labels * k // 2, most)
-
-
-def unknown(data: Path | None) -> Iterator[Row]:
-    for name, (_, _, theirs) in PUBLIC.items() if data else ():
-        if theirs:
-            X, y = load(Path(data or "", "public", f"{name}.npz"))
-            runs = [recover(X, y, None, seed=seed) for seed in range(5)]
-            ours = int(statistics.median(run.n_queries for run in runs))
-            worst = max(np.mean(run.labels != y) for run in runs)
-            what = f"{name}, nothing assumed (at worst {100 * worst:.2g}% wrong)"
-            yield _row(what, ours, "guess and audit", theirs, theirs)

@@ -19,13 +19,12 @@ from fastrecover.points.groups import rows_by_code
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.learning.selection import keep_nearest
 
-_NEIGHBOURS = 10
+_NEIGHBOURS = 10  # Fewer break a cluster into parts, and more bridge narrow gaps.
 _ROWS_A_CELL, _CELLS_A_ROW = 150, 3  # Neighbours are looked for among rows that share a cell.
 _TILE = 2048  # Rows whose distances are held at once.
 _STEP_POWER = 4  # A path costs the sum of its steps to this power, so that it goes around gaps.
 _SHARPNESS = 3.0  # A row's farthest neighbour counts e^-3 of one at distance 0.
-_ROUNDS = 5
-_REACH, _Q = 1e9, 0.5
+_ROUNDS = 5  # Of averaging. More gave no fewer questions.
 _DENSE_CLASSES = 16  # With more, most shares are 0, and a sparse table is quicker.
 _ANCHOR_VALUES, _MOST_ANCHORS = 2**19, 2048  # Of pool rows that other rows are compared with.
 
@@ -61,11 +60,9 @@ class Propagation(Member):
         answers[positions] = codes
         answered = answers[:n] >= 0
         starts = np.flatnonzero(answered)
-        costs, _, sources = dijkstra(self._costs, True, starts, True, min_only=True)
+        sources = dijkstra(self._costs, True, starts, True, min_only=True)[2]
         reached = np.flatnonzero(sources >= 0)
-        usual = max(_REACH * np.quantile(costs[reached], _Q), np.finfo(float).tiny)
-        trust = (usual / (usual + costs[reached])).astype(np.float32)
-        entries = trust, (reached, answers[sources[reached]])
+        entries = np.ones(len(reached), np.float32), (reached, answers[sources[reached]])
         shares: Any = sparse.csr_array(entries, (n, k))
         shares = shares.toarray() if k <= _DENSE_CLASSES else shares
         held = sparse.diags_array(answered, dtype=np.float32)

@@ -13,23 +13,33 @@ from typing import Any
 import numpy as np
 
 from fastrecover.learning.calibration import Calibration
-from fastrecover.learning.model import Guess, Model, Rows, Scaler, Scorer, squared_distances
+from fastrecover.learning.members import UserClassifier
+from fastrecover.learning.model import (
+    MOST_FEATURES,
+    Guess,
+    Model,
+    Rows,
+    Scaler,
+    Scorer,
+    squared_distances,
+)
 from fastrecover.learning.prior import PriorAlone, PriorTable
 from fastrecover.learning.stack import Stack
 from fastrecover.learning.threads import serial_blas
 from fastrecover.points import Codes, Points, TopK
-from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Floats, Ints
 
 _SAMPLE = 2**13  # In few columns, so many rows make as good a neighbour graph as all of them do.
 _MANY_COLUMNS, _MOST_POOL = 16, 2**17  # From that many columns on, the pool is whole up to this.
-_MOST_VALUES, _LEAST_ROWS = 2**23, 128  # Of X, in each part of the pool and in the training set.
+_MOST_VALUES, _LEAST_ROWS = 2**23, 32  # Of X, in each part of the pool and in the training set.
 _MOST_TRAINING = 2**14  # Past it, a fit takes over a second and gains little.
 _DOUBTFUL_AN_ANSWER, _LEAST_DOUBTFUL = 4, 1024  # Rows that a sweep brings into the pool.
 _NOTABLE_RISK = 0.01  # A sweep that finds no riskier row leaves the pool as it is.
 _REFIT, _RESWEEP = 1.2, 1.5  # Growth in the answers. Geometric, so the last costs a fair part.
+_QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap and gains more.
+_SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent; 16 MB at a time.
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
-_JITTER = 0.25  # In log-odds. It spreads a batch along the borders, and breaks ties.
+_JITTER = 0.7  # In log-odds. It spreads a batch along the borders, and breaks ties.
 
 
 @dataclass(frozen=True)
@@ -95,17 +105,20 @@ class Learner:
         self.points, self._rng, self._blind = points, rng, blind
         self.classes: list[Hashable] = list(prior.classes) if prior else []
         self._code_of = {label: code for code, label in enumerate(self.classes)}
-        self._most = most = max(_LEAST_ROWS, _MOST_VALUES // points.m)
+        width = min(points.m, MOST_FEATURES) if classifier is None else points.m
+        self._most = most = max(_LEAST_ROWS, _MOST_VALUES // width)
         whole = 2 * _SAMPLE if points.m < _MANY_COLUMNS and not blind else _MOST_POOL
         size = points.n if points.n <= min(whole, 2 * most) else min(_SAMPLE, most)
         self._sample = np.sort(rng.choice(points.n, size, replace=False))
-        X = points.take(self._sample)
-        self._scaler = Scaler(X, rng)
-        self.pool = self._scaler(self._sample, X)
+        self._step = max(2, _READ_VALUES // points.m)
+        few = self._sample[:: 1 + size // min(_SCALE_ROWS, 2 * self._step)]
+        self._scaler = Scaler(points.take(few), classifier is not None, rng)
+        self.pool = self._take(self._sample)
+        user = None if classifier is None else UserClassifier(classifier, self.classes, rng)
         self._training, self._codes = self.pool.at(slice(0)), np.empty(0, np.int32)
         with serial_blas():
             self.model: Model = (
-                PriorAlone(prior) if prior and blind else Stack(self.pool, classifier, prior, rng)
+                PriorAlone(prior) if prior and blind else Stack(self.pool, user, prior, rng)
             )
         self.classifier: Classifier | None = None
         self.risks = np.ones(size)
@@ -142,7 +155,8 @@ class Learner:
                 self._start()
             self._read(len(self._unread))
             (answers, surprises, k), now = self._fitted, self._progress()
-            grown = now[0] >= _REFIT * answers and (eager or now[1] > surprises)
+            growth = _QUICK_REFIT if answers < _QUICK_ANSWERS else _REFIT
+            grown = now[0] >= growth * answers and (eager or now[1] > surprises)
             if self.classifier and (now[2] > k or (grown and answers < len(self._codes) * _REFIT)):
                 self._fit()
             elif self.classifier:
@@ -157,8 +171,12 @@ class Learner:
         return float(risks.mean()) if len(risks) else self._outside_risk, int(count)
 
     def least_sure(self, count: int) -> list[int]:
-        """Margin sampling: the pool's unanswered rows, from the riskiest down."""
-        left = np.flatnonzero(self.risks > 0)
+        """Margin sampling: the pool's unanswered rows, from the riskiest down.
+
+        Those much safer than the rows outside the pool wait for a sweep to bring in better ones.
+        """
+        outside, others = self.outside()
+        left = np.flatnonzero(self.risks > (outside / 2 if others else 0))
         spread = _JITTER * (not self._blind) + 1e-6
         keys = spread * self._rng.exponential(size=len(left)) - np.log(self.risks[left])
         return self.pool.numbers[left[_least(keys, count)]].tolist()
@@ -225,7 +243,7 @@ class Learner:
         numbers, self._unread = self._unread[:count], self._unread[count:]
         for low in range(0, len(numbers), self._most):
             piece = np.array(numbers[low : low + self._most], np.int64)
-            rows = self._scaler(piece, self.points.take(piece))
+            rows = self._take(piece)
             codes = np.array([self._answered[row] for row in piece.tolist()], np.int32)
             if self.classifier:
                 self.model.record(rows, codes)
@@ -233,12 +251,16 @@ class Learner:
             firsts = np.unique(codes, return_index=True)[1]
             novel = firsts[~np.isin(codes[firsts], self._codes)]
             kept = np.union1d(np.arange(min(room, len(codes))), novel)
-            self._training = self._training.followed_by(rows.at(kept))
+            self._training = Rows.joined([self._training, rows.at(kept)])
             self._codes = np.append(self._codes, codes[kept])
+
+    def _take(self, numbers: Ints) -> Rows:
+        parts = np.array_split(numbers, 1 + len(numbers) // self._step)
+        return Rows.joined(self._scaler(part, self.points.take(part)) for part in parts)
 
     def _repool(self, extra: Ints) -> None:
         numbers = np.unique(np.concatenate([self._sample, self._training.numbers, extra]))
-        self.pool = self._scaler(numbers, frozen(self.points.take(numbers)))
+        self.pool = self._take(numbers)
 
     def _fit(self) -> None:
         pooled = self.pool.find(self._training.numbers) >= 0

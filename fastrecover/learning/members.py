@@ -8,7 +8,7 @@ import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,11 +25,11 @@ LEAST_SHARE = 0.02  # Added to a share of votes before its logarithm, so that no
 _WHITENED_COLUMNS = 64  # Past it, whitening blows up more noise than it undoes stretch.
 _LEAST_VARIANCE = 1e-9  # Of the largest. A thinner direction is float32's rounding.
 _WIDE_C, _NARROW_C = 30.0, 1e4  # The inverse penalty: 30 suits embeddings, 1e4 / m sharp borders.
-_ITERATIONS = 30  # Of L-BFGS. Each fit starts from the last, so that few are enough.
+_ITERATIONS = 20  # Of L-BFGS. Each fit starts from the last, so that few are enough.
 _BANDWIDTH, _RIDGE = 0.7, 0.02  # For rows at a typical distance of 1 from the centre.
 _MOST_LANDMARKS, _KERNEL_CELLS = 1024, 2**26  # The pool's kernel values take at most 268 MB.
 _JITTER = 1e-4  # Keeps the normal equations positive definite against float32 kernel values.
-_TREES = 32
+_TREES = 32  # Enough for the stack to tell a clear vote from a split one.
 
 
 class Fit(NamedTuple):
@@ -189,31 +189,44 @@ def _log_votes(forest: Forest, rows: Rows) -> Floats:
 
 
 class UserClassifier(Member):
-    """Copies of any object with `fit` and `predict`, fitted on X itself and on integer codes."""
+    """Copies of any object with `fit` and `predict`, fitted on X itself and on integer codes.
+
+    One that clones as itself, as a `FrozenEstimator` does, is already fitted, to labels. `classes`
+    has the label of each code.
+    """
 
     weight = 1.0
 
-    def __init__(self, classifier: Any, rng: np.random.Generator) -> None:
-        self._classifier, self._rng = classifier, rng
+    def __init__(
+        self, classifier: Any, classes: Sequence[Hashable], rng: np.random.Generator
+    ) -> None:
+        self._classifier, self._classes, self._rng = classifier, classes, rng
 
     def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Fit:
         clone = getattr(self._classifier, "__sklearn_clone__", None)
         model = clone() if clone else copy.deepcopy(self._classifier)
-        if clone and model is not self._classifier:
+        if clone and model is self._classifier:
+            code_of = {label: code for code, label in enumerate(self._classes[:k])}
+            outputs = {label: code_of.get(label, k) for label in model.classes_.tolist()}
+            return Fit(partial(_user_scores, model, outputs, k))
+        if clone:
             unset = [name for name, value in model.get_params().items() if value is None]
             seeds = [name for name in unset if name.split("__")[-1] == "random_state"]
             model.set_params(**dict.fromkeys(seeds, int(self._rng.integers(2**31))))
         model.fit(training.X.copy(), codes.copy())
-        return Fit(partial(_user_scores, model, np.unique(codes), k))
+        return Fit(partial(_user_scores, model, {c: c for c in np.unique(codes).tolist()}, k))
 
 
-def _user_scores(model: Any, seen: Ints, k: int, rows: Rows) -> Floats:
-    shares = np.zeros((len(rows.X), k), np.float32)
+def _user_scores(model: Any, outputs: dict[Any, int], k: int, rows: Rows) -> Floats:
+    """`outputs` gives the code of each of the model's classes, in order: k for one not met."""
+    shares = np.zeros((len(rows.X), k + 1), np.float32)
+    if not len(shares):
+        return shares[:, :k]
     if hasattr(model, "predict_proba"):
-        shares[:, seen] = np.nan_to_num(model.predict_proba(rows.X.copy())).clip(0, 1)
-        return np.log(shares + np.finfo(np.float32).eps)
-    codes = np.asarray(model.predict(rows.X.copy()))
-    if codes.shape != (len(shares),) or not np.isin(codes, seen).all():
+        shares[:, [*outputs.values()]] = np.nan_to_num(model.predict_proba(rows.X.copy()))
+        return np.log(shares[:, :k].clip(0, 1) + np.finfo(np.float32).eps)
+    values = np.asarray(model.predict(rows.X.copy()))
+    if values.shape != (len(shares),) or not set(values.tolist()) <= outputs.keys():
         raise TypeError("classifier.predict must give each row one of the values it was fit to")
-    shares[np.arange(len(shares)), codes.astype(np.int64)] = 1
-    return np.log(shares + LEAST_SHARE)
+    shares[np.arange(len(shares)), [*map(outputs.__getitem__, values.tolist())]] = 1
+    return np.log(shares[:, :k] + LEAST_SHARE)

@@ -4,7 +4,7 @@ A model only sets what a run costs. Its guesses are audited, so none of this bea
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -12,15 +12,14 @@ import numpy as np
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.learning.selection import top_two
 
-_SCALE_ROWS = 2048  # Enough for a median and a mean deviation to a few percent.
 _SPREAD_RATIO = 2.5  # Principal components differ by up to its square, and that is worth keeping.
-_MOST_FEATURES = 4096  # Above any common embedding's width.
+MOST_FEATURES = 4096  # Above any common embedding's width.
 _FARTHEST = 1e6  # In typical radii. Squares and their sums then fit in float32.
 _PIECE_CELLS, _PIECE_ROWS = 2**19, 2**12  # Scores computed at once, so that they stay in cache.
 
 
 class Rows(NamedTuple):
-    """Some rows of X: their numbers, their values, and their `Scaler` features."""
+    """Some rows of X: their numbers, their values (if kept), and their `Scaler` features."""
 
     numbers: Ints
     X: Floats
@@ -29,8 +28,9 @@ class Rows(NamedTuple):
     def at(self, which: Ints | slice) -> "Rows":
         return Rows(self.numbers[which], self.X[which], self.Z[which])
 
-    def followed_by(self, more: "Rows") -> "Rows":
-        return Rows._make(map(np.concatenate, zip(self, more, strict=True)))
+    @classmethod
+    def joined(cls, parts: Iterable["Rows"]) -> Self:
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def find(self, numbers: Ints) -> Ints:
         """The position of each of these rows, or -1. `self.numbers` must be ascending."""
@@ -97,8 +97,10 @@ class Scaler:
     Very wide rows are folded by a count sketch, which keeps distances roughly.
     """
 
-    def __init__(self, X: Floats, rng: np.random.Generator) -> None:
-        halves = X[:: 1 + len(X) // _SCALE_ROWS].astype(np.float64) / 2  # No gap can overflow.
+    def __init__(self, X: Floats, keep: bool, rng: np.random.Generator) -> None:
+        """Fit it to a sample. Only with `keep` do its `Rows` hold on to their values."""
+        self._keep = keep
+        halves = X.astype(np.float64) / 2  # No gap can overflow.
         self._centre = np.quantile(halves, 0.5, axis=0, method="lower")
         gaps = np.abs(halves - self._centre)
         largest = np.where(gaps.any(axis=0), gaps.max(axis=0), np.inf)
@@ -110,7 +112,7 @@ class Scaler:
             sizes = (self._units / usual).clip(1 / _SPREAD_RATIO, _SPREAD_RATIO)
         radii = np.linalg.norm(gaps / self._units * sizes, axis=1)
         self._sizes = sizes / (np.median(radii[radii > 0]) if radii.any() else 1.0)
-        if X.shape[1] > _MOST_FEATURES:
+        if X.shape[1] > MOST_FEATURES:
             self._sizes *= rng.choice([-1, 1], X.shape[1])
 
     def __call__(self, numbers: Ints, X: Floats) -> Rows:
@@ -120,9 +122,9 @@ class Scaler:
             Y /= self._units
             Y *= self._sizes
         Z = Y.clip(-_FARTHEST, _FARTHEST, out=Y).astype(np.float32)
-        if (m := Z.shape[1]) > _MOST_FEATURES:
-            Z = np.add.reduceat(Z, np.arange(_MOST_FEATURES) * m // _MOST_FEATURES, axis=1)
-        return Rows(numbers, X, Z)
+        if (m := Z.shape[1]) > MOST_FEATURES:
+            Z = np.add.reduceat(Z, np.arange(MOST_FEATURES) * m // MOST_FEATURES, axis=1)
+        return Rows(numbers, X if self._keep else np.empty((len(X), 0)), Z)
 
 
 def pieces(n: int, k: int) -> list[slice]:

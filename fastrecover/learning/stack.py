@@ -29,12 +29,8 @@ from fastrecover.learning.threads import map_on_threads
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 8  # Of an answer's classes, the record keeps the scores of the likeliest few.
-_RECENCY = (
-    2  # A model learns from its errors: an answer counts as (errors then / now) to this power.
-)
-_WEIGHT_SPREAD = (
-    1.5  # Each weight's prior is normal about its default, with so many of it as deviation.
-)
+_RECENCY = 3  # A model learns from errors: an answer counts as (errors then / now) to this power.
+_WEIGHT_SPREAD = 0.8  # A weight's prior deviation, over its default.
 _WEIGHED = 2048  # The latest answers that the weights are fitted to.
 _IMPOSSIBLE = -1e4  # A log-score for a code that does not exist.
 _ONLY_CLASS = 6.0  # The margin of the only class met, until answers calibrate it.
@@ -114,10 +110,13 @@ class Stack(Model):
     """The default members or else the user's classifier, and the prior if there is one."""
 
     def __init__(
-        self, pool: Rows, classifier: Any, prior: PriorTable | None, rng: np.random.Generator
+        self,
+        pool: Rows,
+        user: UserClassifier | None,
+        prior: PriorTable | None,
+        rng: np.random.Generator,
     ) -> None:
-        self._rng, self._prior = rng, prior
-        self._user = None if classifier is None else UserClassifier(classifier, rng)
+        self._rng, self._prior, self._user = rng, prior, user
         self._members: list[Member] = [member for member in (prior, self._user) if member]
         self._own = len(self._members)  # Where the default members start.
         self._weights = np.empty(0)

@@ -17,7 +17,7 @@ _STAKES = 1 / (1 + np.geomspace(1 / HIGHEST_STAKE - 1, 500, 22))
 # Of the rest of the audit, over its length if nothing were wrong: close together just past 1.
 _LENGTHS = np.r_[0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 1 + np.geomspace(0.004, 300, 26)]
 _LEVELS_A_FOLD, _LEVELS = 5, 64  # Risks are grouped by their logarithm, down to 3e-6.
-_MOST_DRAWN = 0.7
+_MOST_DRAWN = 0.7  # A row that is likelier than this to be drawn may as well be asked outright.
 _PRICES, _BISECTIONS = (1e-7, 10.0), 10  # The range of log-wealth that a question may be worth.
 
 

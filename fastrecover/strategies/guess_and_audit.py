@@ -16,7 +16,9 @@ and never the bound.
 import math
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,15 +38,37 @@ from fastrecover.strategies.strategy import (
     Strategy,
 )
 
-_LEAST_ROUND, _ROUND_SHARE = 6, 0.2  # A round's questions: as a share of the answers, if more.
-_LEAST_DRAWS, _DRAW_GROWTH = 16, 0.5
-_HOPE, _TAUGHT = 1.5, 2.0
-_EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # Far rows that must show no new class in a row.
-_OUTLIERS, _SEARCHES = 20, 3  # And outliers that must be as guessed.
-_FEW_ERRORS, _WORTH_MENDING = 16, 0.1  # See `_to_mend`.
-_CATCHING_UP = 64  # With less budget left, new labels might not catch up, and the old ones stay.
-_DOUBLINGS, _FASTEST_LEARNING = 10, 0.3  # A forecast looks so far ahead, with errors falling to
-# at least this share each time that the answers double.
+_LEAST_ROUND, _ROUND_SHARE = 6, 0.2  # The most questions in a round: a share of the answers.
+_OUTRIGHT_SHARE = 1 / 3  # Of the rows planned to be asked outright, as the plan will change.
+_NEGLIGIBLE = 0.02  # So few of those, beside the draws, wait for a later round.
+_LEAST_DRAWS, _DRAW_SHARE = 16, 0.5  # A round of draws, as a share of those so far.
+_ERROR_SHARE = 0.25  # It ends early once the errors drawn have grown by this share.
+_HOPE, _TAUGHT = 2.0, 2.0  # See `_outright`.
+_EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # So many far rows in a row must show no new class.
+_OUTLIERS, _SEARCHES = 20, 3  # A round of outliers, and the most rounds that show no new class.
+_FEW_ERRORS, _ERRORS_A_CLASS, _WORTH_MENDING = 16, 3, 0.1  # See `_to_mend`.
+_CATCHING_UP = 64  # With less budget left, new labels might not catch up, so the old ones stay.
+_DOUBLINGS = 10  # Of the answers, that a forecast looks ahead.
+_FASTEST_LEARNING = 0.3  # It expects at least this share of the errors to outlast a doubling.
+
+
+@dataclass
+class _Draws:
+    """A round of draws. It ends when none are `left`, at an exposure, or at so many surprises."""
+
+    stakes: Stakes
+    left: int
+    until: float
+    surprises: float
+
+
+class _Search(NamedTuple):
+    """A search for new classes: the learner's counts at its last round, and its effort since the
+    last class was met."""
+
+    classes: int
+    surprises: int
+    effort: int
 
 
 def features(context: RunContext, assume: Assumption | None) -> Points:
@@ -77,15 +101,12 @@ class GuessAndAudit(Strategy):
         self._allowed = allowed_errors(context.points.n, max_error)
         self._backlog = Backlog(context)
         self._backlog.extend(context.audit.drawn())
-        self._stakes: Stakes | None = None  # Set in a round of draws,
-        self._draws, self._until = 0, 0.0  # which ends after so many, or at this exposure.
-        self._heard = self._surprises = 0
-        self._searched = (0, 0, 0)
-        self._explored = (0, 0)  # Classes met, and questions since the last.
+        self._heard = 0  # How many answers the learner has.
+        self._tally = context.tally()  # As of the last round, like the risks.
         self._risks: Risks | None = None
         self._errors: dict[int, float] = {}  # The errors expected, by the number of answers.
-        self._tally = context.tally()
-        self._outliers_at = -1  # The surprises when outliers were last chosen.
+        self._draws: _Draws | None = None
+        self._explored = self._searched = _Search(0, 0, 0)
 
     @cached_property
     def _learner(self) -> Learner:
@@ -96,11 +117,9 @@ class GuessAndAudit(Strategy):
         context = self.context
         count = min(count, context.room or count)
         rows = self._backlog.next(count, pending)
-        if self._stakes and (rows or pending or self._draws):
-            self._catch_up()
         while len(rows) < count and context.room != 0:
-            if self._draws and self._learner.surprises == self._surprises:
-                self._draw(count - len(rows))
+            if self._draws:
+                self._draw(self._draws, count - len(rows))
             elif rows or pending or not self._next_round(count):
                 break
             rows = self._backlog.next(count, pending)
@@ -170,36 +189,30 @@ class GuessAndAudit(Strategy):
             self._heard = len(answers)
 
     def _next_round(self, count: int) -> bool:
-        """Queue a round's rows or begin its draws, with none pending. False if the audit passed."""
-        context, self._stakes, self._draws = self.context, None, 0
+        """Begin a round, with nothing pending. False if the audit has passed."""
+        context = self.context
         self._tally = tally = context.tally()
         if tally.passes(self._allowed):
             return False
-        answers, spare = context.answers, tally.spare(self._allowed)
         if not self._allowed:  # An audit for no error at all would draw nearly every row.
             self._backlog.extend(range(context.points.n))
             return True
         self._catch_up()
-        learner, size = self._learner, max(_LEAST_ROUND, count, int(_ROUND_SHARE * len(answers)))
+        learner = self._learner
         learner.update(eager=not context.audit.exposure)
-        spare, plan = self._plan(tally, spare)
+        spare, plan = self._plan(tally, tally.spare(self._allowed))
         outright = self._outright(plan, spare, count)
-        if rows := self._to_learn(outright, size):
+        size = max(_LEAST_ROUND, count, int(_ROUND_SHARE * len(context.answers)))
+        if rows := self._to_learn(max(outright, self._to_mend()), size):
             self._backlog.extend(rows)
-            return True
-        if (
-            learner.stale
-            or plan.outright >= 1
-            and outright
-            and len(learner.pool.Z) < context.points.n
-        ):
+        elif learner.stale or (outright and plan.outright >= 1 and learner.outside()[1]):
             learner.sweep(insist=not learner.stale)
-            return True
-        labelling = Labelling(learner.labelling(), tuple(learner.classes))
-        if rows := self._to_search(labelling, spare):
-            self._backlog.extend(rows)
         else:
-            self._begin_draws(labelling, plan, count, spare)
+            labelling = Labelling(learner.labelling(), tuple(learner.classes))
+            if spare <= self._allowed and (rows := self._to_search(labelling)):  # Budget allowing.
+                self._backlog.extend(rows)
+            else:
+                self._begin_draws(labelling, plan, count)
         return True
 
     def _plan(self, tally: Tally, spare: int) -> tuple[int, Plan]:
@@ -223,92 +236,83 @@ class GuessAndAudit(Strategy):
         return current
 
     def _outright(self, plan: Plan, spare: int, count: int) -> int:
-        """How many of the riskiest rows to ask about in this round.
+        """How many of the riskiest rows to ask about now, by a plan amended in two ways.
 
-        Only draws show how many errors the surer rows hide, and an answer cannot be taken back. So
-        while few errors have been drawn, it goes by a plan that hopes for lower risks.
+        An answer cannot be taken back, and only draws show how many errors the surer rows hide. So
+        it hopes for lower risks, by a factor that falls to 1 as errors are drawn. And errors fall
+        about in inverse proportion to the answers, so each one found teaches the learner to mend
+        `_TAUGHT` times errors / answers others.
         """
-        audit, outright = self.context.audit, plan.outright
-        assert self._risks is not None
-        taught = (
-            0
-            if self.context.blind
-            else _TAUGHT * self._risks.errors / (1 + len(self.context.answers))
-        )
+        context, risks, outright = self.context, self._risks, plan.outright
+        assert risks is not None
         if plan.draws >= _LEAST_DRAWS:
-            hoped = self._risks.means / (1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors))
-            risks = self._risks._replace(means=hoped)
-            outright = plan_audit(risks, spare, self._tally.needed, audit.exposure, taught).outright
-        return max(
-            math.ceil(outright / 3) * (outright >= 1), min(count, round(outright)), self._to_mend()
-        )
+            hoped = risks.means / (1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors))
+            taught = 0 if context.blind else _TAUGHT * risks.errors / (1 + len(context.answers))
+            state = spare, self._tally.needed, context.audit.exposure
+            outright = plan_audit(risks._replace(means=hoped), *state, taught).outright
+        if plan.draws and outright < max(1, _NEGLIGIBLE * plan.draws):
+            return 0
+        return math.ceil(max(_OUTRIGHT_SHARE * outright, min(max(count, _LEAST_ROUND), outright)))
+
+    def _to_mend(self) -> int:
+        """Where classes lie well apart, a few questions more than the audit needs leave no error."""
+        learner = self._learner
+        few = _FEW_ERRORS + _ERRORS_A_CLASS * len(learner.classes)
+        if self.context.blind or learner.surprises > few:
+            return 0
+        return int(np.count_nonzero(learner.risks > _WORTH_MENDING))
 
     def _to_learn(self, outright: int, size: int) -> list[int]:
-        """Rows far from every answer, and the riskiest."""
-        learner, (classes, quiet) = self._learner, self._explored
-        quiet = quiet if classes == len(learner.classes) else 0
-        wanted = _EXPLORED + int(_EXPLORED_A_CLASS * len(learner.classes)) - quiet
+        """At most `size` rows: some far from every answer, and the riskiest."""
+        learner, k = self._learner, len(self._learner.classes)
+        explored = self._explored.effort if self._explored.classes == k else 0
+        wanted = _EXPLORED + int(_EXPLORED_A_CLASS * k) - explored
         far: list[int] = []
         if learner.classifier is None:
             far = learner.least_covered(size)
         elif wanted > 0 and not self.context.blind:
             far = learner.least_covered(min(wanted, max(size // 2, size - outright)))
-        self._explored = len(learner.classes), quiet + len(far)
-        risky = learner.least_sure(min(outright, size - len(far)))
-        if len(learner.pool.Z) < self.context.points.n and risky:
-            # Rows of the pool that are safer than those outside can wait for a sweep.
-            risks = learner.risks[learner.pool.find(np.array(risky))]
-            risky = np.array(risky)[risks >= learner.outside()[0] / 2].tolist()
-        return far + risky
+        self._explored = _Search(k, learner.surprises, explored + len(far))
+        return far + learner.least_sure(min(outright, size - len(far)))
 
-    def _to_mend(self) -> int:
-        """Where few errors are left, a few questions more than the audit needs leave none."""
-        learner = self._learner
-        if learner.surprises > _FEW_ERRORS + 3 * len(learner.classes) or self.context.blind:
-            return 0
-        return int(np.count_nonzero(self._learner.risks > _WORTH_MENDING))
-
-    def _to_search(self, labelling: Labelling, spare: int) -> list[int]:
-        """Outliers, until a round of them holds no new class. A tight budget has no room."""
-        context, learner = self.context, self._learner
-        classes, surprises, rounds = self._searched
-        rounds = rounds + 1 if classes == len(learner.classes) else 1
-        surprised = rounds == 1 or (surprises < learner.surprises and rounds <= _SEARCHES)
-        if context.blind or spare > self._allowed or not surprised:
-            self._searched = classes, surprises, _SEARCHES
+    def _to_search(self, labelling: Labelling) -> list[int]:
+        """Outliers: after each new class, and again while they hold surprises."""
+        context, learner, last = self.context, self._learner, self._searched
+        k = len(learner.classes)
+        rounds = last.effort if last.classes == k else 0
+        if context.blind or rounds == _SEARCHES or (rounds and last.surprises == learner.surprises):
+            self._searched = _Search(k, learner.surprises, _SEARCHES)
             return []
-        self._searched = len(learner.classes), learner.surprises, rounds
+        self._searched = _Search(k, learner.surprises, rounds + 1)
         rows, codes = context.answers.since(0)
         codes = code_table(context.answers.classes, learner.classes)[codes]
         codes = context.points.put(labelling.codes, rows, codes)
-        metrics = [None] * len(learner.classes)
-        return find_outliers(learner.points, codes, rows, metrics, context.rng(3))[:_OUTLIERS]
+        return find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))[:_OUTLIERS]
 
-    def _begin_draws(self, labelling: Labelling, plan: Plan, count: int, spare: int) -> None:
-        context, learner = self.context, self._learner
-        if learner.model.complaint and not context.audit.exposure:
+    def _begin_draws(self, labelling: Labelling, plan: Plan, count: int) -> None:
+        context, audit, learner = self.context, self.context.audit, self._learner
+        if learner.model.complaint and not audit.exposure:
             warnings.warn(f"{learner.model.complaint}. The default model guessed.", stacklevel=2)
         left, (outside, others) = learner.risks > 0, learner.outside()
         own = plan.stakes[level_of(learner.risks[left])]
         usual = float(plan.stakes[level_of(np.array(outside))] if others else own.max())
-        self._stakes = Stakes(usual, learner.pool.numbers[left], np.minimum(own, usual))
-        arguments = self._stakes, context.points, context.answers, context.seed
-        if not context.audit.exposure or context.room is None or context.room > _CATCHING_UP:
-            self._backlog.extend(context.audit.relabel(labelling, *arguments))
-        drawn = len(context.audit.drawn())
-        self._draws = max(
-            count, _LEAST_DRAWS, min(int(_DRAW_GROWTH * drawn), round(plan.draws / 2))
-        )
-        self._until = max(self._tally.passing_exposure(spare), 0)
-        if spare > self._tally.spare(self._allowed):  # The budget is spent to the last question.
-            self._until = self._tally.passing_exposure(self._tally.spare(self._allowed))
-        self._surprises = learner.surprises
+        stakes = Stakes(usual, learner.pool.numbers[left], np.minimum(own, usual))
+        if not audit.exposure or context.room is None or context.room > _CATCHING_UP:
+            arguments = stakes, context.points, context.answers, context.seed
+            self._backlog.extend(audit.relabel(labelling, *arguments))
+        self._tally = tally = context.tally()
+        size = max(count, _LEAST_DRAWS, int(min(_DRAW_SHARE * len(audit.drawn()), plan.draws / 2)))
+        until = tally.passing_exposure(tally.spare(self._allowed))
+        patience = max(1, _ERROR_SHARE * tally.drawn_errors)
+        self._draws = _Draws(stakes, size, until, learner.surprises + patience)
 
-    def _draw(self, count: int) -> None:
-        context = self.context
-        assert self._stakes is not None
-        count = min(count, self._draws)
-        arguments = self._stakes, context.points, context.answers, context.seed
-        rows = context.audit.draw(count, self._until, *arguments)
+    def _draw(self, draws: _Draws, count: int) -> None:
+        self._catch_up()
+        context, count, rows = self.context, min(count, draws.left), []
+        if self._learner.surprises < draws.surprises:
+            arguments = draws.stakes, context.points, context.answers, context.seed
+            rows = context.audit.draw(count, draws.until, *arguments)
         self._backlog.extend(rows)
-        self._draws = self._draws - count if len(rows) == count else 0
+        draws.left -= len(rows)
+        if len(rows) < count or not draws.left:
+            self._draws = None
