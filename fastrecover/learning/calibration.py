@@ -37,7 +37,9 @@ class Calibration:
             self._effects[: len(last._effects)] = last._effects
         places = margins.clip(_KNOTS[0], _KNOTS[-1]) + 1j * self._effects[codes]
         cells, which = np.unique((_CELLS * places).round() / _CELLS, return_inverse=True)
-        errors, trials = (np.bincount(which, w, len(cells)) for w in (weights * wrong, weights))
+        errors, trials = (
+            np.bincount(which, w, len(cells)).astype(float) for w in (weights * wrong, weights)
+        )
         expected = _HIDDEN * (1 + int(wrong.sum())) / n
         self._curve, self._floor = _most_probable(cells.real, cells.imag, errors, trials, expected)
         risks, precision = self(history.guess), _CLASS_SPREAD**-2

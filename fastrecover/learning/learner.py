@@ -33,13 +33,14 @@ _SAMPLE = 2**13  # In few columns, so many rows make as good a neighbour graph a
 _MANY_COLUMNS, _MOST_POOL = 16, 2**17  # From that many columns on, the pool is whole up to this.
 _MOST_VALUES, _LEAST_ROWS = 2**23, 32  # Of X, in each part of the pool and in the training set.
 _MOST_TRAINING = 2**14  # Past it, a fit takes over a second and gains little.
-_DOUBTFUL_AN_ANSWER, _LEAST_DOUBTFUL = 4, 1024  # Rows that a sweep brings into the pool.
+_DOUBTFUL_AN_ANSWER, _LEAST_DOUBTFUL = 4, 2048  # Rows that a sweep brings into the pool.
 _NOTABLE_RISK = 0.01  # A sweep that finds no riskier row leaves the pool as it is.
 _REFIT, _RESWEEP = 1.2, 1.5  # Growth in the answers. Geometric, so the last costs a fair part.
 _QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap and gains more.
 _SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent; 16 MB at a time.
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
-_JITTER = 0.7  # In log-odds. It spreads a batch along the borders, and breaks ties.
+_JITTER = 0.05  # Of the logarithm of a risk. It spreads a batch along the borders, and breaks ties.
+_WIDE_JITTER, _WIDE_SHARE = 1.0, 0.3  # At 1, rows are drawn about in proportion to their risk.
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Learner:
         self._unread: list[int] = []
         self._fitted = self._swept = (0, 0, 0)  # The answers, surprises and classes at the last.
         self._labels: Codes | None = None  # Of all X, from the last sweep.
-        self._outside_risk = 1.0  # No row outside the pool was riskier in that sweep.
+        self._doubted: Ints = self._sample[:0]  # Pool rows that were riskier than all outside it.
 
     def hear(self, rows: Ints, labels: Sequence[Hashable]) -> None:
         for label in labels:
@@ -162,24 +163,23 @@ class Learner:
             elif self.classifier:
                 self._calibrate(self.classifier.pool_guess)
 
-    def outside(self) -> tuple[float, int]:
-        """The mean risk of the unanswered rows outside the pool, and how many they are."""
+    def outside(self) -> tuple[Floats, int]:
+        """The risks of a sample like the unanswered rows outside the pool, and how many those are."""
         answered = np.fromiter(self._answered, np.int64, len(self._answered))
         count = self.points.n - len(self.pool.Z) - np.count_nonzero(self.pool.find(answered) < 0)
         risks = self.risks[self.pool.find(self._sample)]
-        risks = np.minimum(risks[risks > 0], self._outside_risk)
-        return float(risks.mean()) if len(risks) else self._outside_risk, int(count)
+        risks = risks[(risks > 0) & ~np.isin(self._sample, self._doubted)]
+        return risks if len(risks) else np.full(1, _NOTABLE_RISK), int(count)
 
-    def least_sure(self, count: int) -> list[int]:
-        """Margin sampling: the pool's unanswered rows, from the riskiest down.
-
-        Those much safer than the rows outside the pool wait for a sweep to bring in better ones.
-        """
-        outside, others = self.outside()
-        left = np.flatnonzero(self.risks > (outside / 2 if others else 0))
-        spread = _JITTER * (not self._blind) + 1e-6
-        keys = spread * self._rng.exponential(size=len(left)) - np.log(self.risks[left])
-        return self.pool.numbers[left[_least(keys, count)]].tolist()
+    def least_sure(self, count: int, least_risk: float) -> list[int]:
+        """Margin sampling: of the pool's unanswered rows above a risk, the riskiest first."""
+        left = np.flatnonzero(self.risks > least_risk)
+        keys, noise = -np.log(self.risks[left]), self._rng.exponential(size=len(left))
+        # Most lie on the borders. The rest range wider, for pockets of errors that the model is
+        # sure of. With no X there are none to learn of.
+        wide = _least(keys + _WIDE_JITTER * noise, 0 if self._blind else int(_WIDE_SHARE * count))
+        keys[wide] = -np.inf
+        return self.pool.numbers[left[_least(keys + _JITTER * noise, count)]].tolist()
 
     def least_covered(self, count: int) -> list[int]:
         """Seeding as in k-means++: rows drawn by their squared distance from every answer."""
@@ -202,6 +202,11 @@ class Learner:
         changed = now[2] > k or (now[0] >= _RESWEEP * answers and now[1] > surprises)
         return len(self.pool.Z) < self.points.n and (self._labels is None or changed)
 
+    @property
+    def worth_sweeping(self) -> bool:
+        """Whether a sweep could bring riskier rows into the pool."""
+        return len(self.pool.Z) < self.points.n and self._swept[0] < len(self._answered)
+
     def sweep(self, insist: bool = False) -> None:
         """Guess every row, and pool the riskiest: if they are risky at all, or if we `insist`."""
         assert self.classifier is not None
@@ -210,11 +215,15 @@ class Learner:
         with serial_blas():
             quick = self._freeze(self.classifier.pool_guess, self.classifier.calibration, True)
             self._labels, (doubtful,) = self.points.scan(partial(_sweep, quick, keep))
-            self._swept, self._outside_risk = self._progress(), doubtful.scores.max(initial=0)
-            if insist or self._outside_risk > _NOTABLE_RISK:
-                self._outside_risk = doubtful.scores.min()
-                open_rows = self.pool.numbers[self.risks > 0]
-                kept = open_rows[_least(-self.risks[self.risks > 0], keep)]
+            self._swept = self._progress()
+            if len(doubtful.rows) and (insist or doubtful.scores.max() > _NOTABLE_RISK):
+                left = np.flatnonzero(self.risks > 0)
+                kept = self.pool.numbers[left[_least(-self.risks[left], keep)]]
+                # The same share of the sample stops standing for the rows outside.
+                count = len(self._sample) * len(doubtful.rows) // self.points.n
+                self._doubted = self._sample[
+                    _least(-self.risks[self.pool.find(self._sample)], count)
+                ]
                 self._repool(np.concatenate([doubtful.rows, kept]))
                 self._fit()
 

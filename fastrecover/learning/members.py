@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import LinAlgWarning, cho_factor, cho_solve
 
 from fastrecover.learning.model import Rows, Scorer, squared_distances
 from fastrecover.validation import frozen
@@ -24,8 +24,12 @@ LEAST_SHARE = 0.02  # Added to a share of votes before its logarithm, so that no
 
 _WHITENED_COLUMNS = 64  # Past it, whitening blows up more noise than it undoes stretch.
 _LEAST_VARIANCE = 1e-9  # Of the largest. A thinner direction is float32's rounding.
-_WIDE_C, _NARROW_C = 30.0, 1e4  # The inverse penalty: 30 suits embeddings, 1e4 / m sharp borders.
-_ITERATIONS = 20  # Of L-BFGS. Each fit starts from the last, so that few are enough.
+_SMALL = (
+    200  # With no more coefficients, Newton's method is cheap, and finds sharp borders exactly.
+)
+_SMALL_C, _LARGE_C = 3e3, 30.0  # The inverse penalty in that case, and as suits embeddings.
+_NEWTON_STEPS, _ITERATIONS = 50, 20  # L-BFGS starts from its last fit, so that few are enough.
+_TOLERANCE = 1e-6  # The default stops short where the penalty is this weak.
 _BANDWIDTH, _RIDGE = 0.7, 0.02  # For rows at a typical distance of 1 from the centre.
 _MOST_LANDMARKS, _KERNEL_CELLS = 1024, 2**26  # The pool's kernel values take at most 268 MB.
 _JITTER = 1e-4  # Keeps the normal equations positive definite against float32 kernel values.
@@ -63,15 +67,19 @@ class Linear(Member):
         if m <= _WHITENED_COLUMNS and len(pool.Z) > m:
             variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pool.Z.T)))
             self._axes = axes / np.sqrt(m * (variances + _LEAST_VARIANCE * (variances[-1] or 1)))
-        C = max(_WIDE_C, _NARROW_C / m)
-        self._model = LogisticRegression(C=C, max_iter=_ITERATIONS, warm_start=True)
+        self._model = LogisticRegression(tol=_TOLERANCE)
 
     def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Fit:
         from sklearn.exceptions import ConvergenceWarning
 
         model, axes, seen = self._model, self._axes, np.unique(codes)
         model.warm_start = len(seen) == len(getattr(model, "classes_", ()))
+        small = len(seen) * (training.Z.shape[1] + 1) <= _SMALL and axes is not None
+        model.solver, model.C = ("newton-cholesky", _SMALL_C) if small else ("lbfgs", _LARGE_C)
+        model.max_iter = _NEWTON_STEPS if small else _ITERATIONS
+        model.warm_start &= not small  # Far from its optimum, a confident fit has no curvature.
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore", LinAlgWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
             model.fit(training.Z if axes is None else training.Z @ axes, codes)
@@ -109,6 +117,7 @@ class KernelRidge(Member):
             self._pool, self._blocks = pool, [np.empty((len(pool.Z), 0), np.float32)]
         have = sum(block.shape[1] for block in self._blocks)
         self._blocks.append(_gaussian(pool.Z, landmarks[have:]))
+        matrix: Floats
         targets: Floats
         if len(codes) <= self._most:
             exact = landmarks.astype(np.float64)

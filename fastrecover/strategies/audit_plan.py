@@ -47,6 +47,11 @@ class Risks(NamedTuple):
         middles = np.exp(-(np.arange(_LEVELS) + 0.5) / _LEVELS_A_FOLD)
         return cls(counts, np.divide(sums, counts, out=middles, where=counts > 0))
 
+    def least_of(self, count: float) -> float:
+        """A risk just under that of the `count` riskiest rows."""
+        level = np.searchsorted(self.counts.cumsum(), count)
+        return float(np.exp(-(level + 1) / _LEVELS_A_FOLD)) if level < _LEVELS - 1 else 0.0
+
     @property
     def errors(self) -> float:
         return float(self.counts @ self.means)

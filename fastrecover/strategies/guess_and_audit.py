@@ -43,10 +43,13 @@ _OUTRIGHT_SHARE = 1 / 3  # Of the rows planned to be asked outright, as the plan
 _NEGLIGIBLE = 0.02  # So few of those, beside the draws, wait for a later round.
 _LEAST_DRAWS, _DRAW_SHARE = 16, 0.5  # A round of draws, as a share of those so far.
 _ERROR_SHARE = 0.25  # It ends early once the errors drawn have grown by this share.
-_HOPE, _TAUGHT = 2.0, 2.0  # See `_outright`.
+_HOPE, _TAUGHT = 3.0, 1.5  # See `_outright`.
 _EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # So many far rows in a row must show no new class.
 _OUTLIERS, _SEARCHES = 20, 3  # A round of outliers, and the most rounds that show no new class.
-_FEW_ERRORS, _ERRORS_A_CLASS, _WORTH_MENDING = 16, 3, 0.1  # See `_to_mend`.
+_FEW_ERRORS, _ERRORS_A_CLASS, _WORTH_MENDING = 16, 3, 0.1  # Classes with no more lie well apart.
+_WARY_STAKE = (
+    0.8  # The highest on other data. It costs a fifth more, and halves what an error does.
+)
 _CATCHING_UP = 64  # With less budget left, new labels might not catch up, so the old ones stay.
 _DOUBLINGS = 10  # Of the answers, that a forecast looks ahead.
 _FASTEST_LEARNING = 0.3  # It expects at least this share of the errors to outlast a doubling.
@@ -201,9 +204,8 @@ class GuessAndAudit(Strategy):
         learner = self._learner
         learner.update(eager=not context.audit.exposure)
         spare, plan = self._plan(tally, tally.spare(self._allowed))
-        outright = self._outright(plan, spare, count)
-        size = max(_LEAST_ROUND, count, int(_ROUND_SHARE * len(context.answers)))
-        if rows := self._to_learn(max(outright, self._to_mend()), size):
+        outright = self._outright(plan, spare)
+        if rows := self._to_learn(outright, count):
             self._backlog.extend(rows)
         elif learner.stale or (outright and plan.outright >= 1 and learner.outside()[1]):
             learner.sweep(insist=not learner.stale)
@@ -222,7 +224,7 @@ class GuessAndAudit(Strategy):
         """
         context, learner = self.context, self._learner
         pooled, (outside, count) = learner.risks[learner.risks > 0], learner.outside()
-        weights = np.append(np.ones(len(pooled)), count)
+        weights = np.repeat([1, count / len(outside)], [len(pooled), len(outside)])
         self._risks = Risks.of(np.append(pooled, outside), weights)
         self._errors[len(context.answers)] = self._risks.errors
         room = np.inf if context.room is None else context.room
@@ -235,8 +237,8 @@ class GuessAndAudit(Strategy):
                 self._tally, current = context.tally(), new
         return current
 
-    def _outright(self, plan: Plan, spare: int, count: int) -> int:
-        """How many of the riskiest rows to ask about now, by a plan amended in two ways.
+    def _outright(self, plan: Plan, spare: int) -> float:
+        """How many of the riskiest rows to ask about, by a plan amended in two ways.
 
         An answer cannot be taken back, and only draws show how many errors the surer rows hide. So
         it hopes for lower risks, by a factor that falls to 1 as errors are drawn. And errors fall
@@ -250,30 +252,35 @@ class GuessAndAudit(Strategy):
             taught = 0 if context.blind else _TAUGHT * risks.errors / (1 + len(context.answers))
             state = spare, self._tally.needed, context.audit.exposure
             outright = plan_audit(risks._replace(means=hoped), *state, taught).outright
-        if plan.draws and outright < max(1, _NEGLIGIBLE * plan.draws):
-            return 0
-        return math.ceil(max(_OUTRIGHT_SHARE * outright, min(max(count, _LEAST_ROUND), outright)))
+        return 0 if plan.draws and outright < max(1, _NEGLIGIBLE * plan.draws) else outright
+
+    def _well_apart(self) -> bool:
+        """Whether the learner has made so few errors that it probably has none left."""
+        few = _FEW_ERRORS + _ERRORS_A_CLASS * len(self._learner.classes)
+        return not self.context.blind and self._learner.surprises <= few
 
     def _to_mend(self) -> int:
-        """Where classes lie well apart, a few questions more than the audit needs leave no error."""
-        learner = self._learner
-        few = _FEW_ERRORS + _ERRORS_A_CLASS * len(learner.classes)
-        if self.context.blind or learner.surprises > few:
-            return 0
-        return int(np.count_nonzero(learner.risks > _WORTH_MENDING))
+        """There, a few questions more than the audit needs leave no error at all."""
+        return self._well_apart() * int(np.count_nonzero(self._learner.risks > _WORTH_MENDING))
 
-    def _to_learn(self, outright: int, size: int) -> list[int]:
-        """At most `size` rows: some far from every answer, and the riskiest."""
+    def _to_learn(self, outright: float, count: int) -> list[int]:
+        """A round's rows: some far from every answer, and some of the `outright` riskiest."""
         learner, k = self._learner, len(self._learner.classes)
+        assert self._risks is not None
+        size = max(_LEAST_ROUND, count, int(_ROUND_SHARE * len(self.context.answers)))
+        least_risk = self._risks.least_of(outright) if learner.worth_sweeping else 0.0
+        risky = math.ceil(max(_OUTRIGHT_SHARE * outright, min(max(count, _LEAST_ROUND), outright)))
+        if mend := self._to_mend():
+            risky, least_risk = max(risky, mend), min(least_risk, _WORTH_MENDING)
         explored = self._explored.effort if self._explored.classes == k else 0
         wanted = _EXPLORED + int(_EXPLORED_A_CLASS * k) - explored
         far: list[int] = []
         if learner.classifier is None:
             far = learner.least_covered(size)
         elif wanted > 0 and not self.context.blind:
-            far = learner.least_covered(min(wanted, max(size // 2, size - outright)))
+            far = learner.least_covered(min(wanted, max(size // 2, size - risky)))
         self._explored = _Search(k, learner.surprises, explored + len(far))
-        return far + learner.least_sure(min(outright, size - len(far)))
+        return far + learner.least_sure(min(risky, size - len(far)), least_risk)
 
     def _to_search(self, labelling: Labelling) -> list[int]:
         """Outliers: after each new class, and again while they hold surprises."""
@@ -295,7 +302,8 @@ class GuessAndAudit(Strategy):
             warnings.warn(f"{learner.model.complaint}. The default model guessed.", stacklevel=2)
         left, (outside, others) = learner.risks > 0, learner.outside()
         own = plan.stakes[level_of(learner.risks[left])]
-        usual = float(plan.stakes[level_of(np.array(outside))] if others else own.max())
+        usual = float(plan.stakes[level_of(outside.mean())] if others else own.max())
+        usual = usual if self._well_apart() else min(usual, _WARY_STAKE)
         stakes = Stakes(usual, learner.pool.numbers[left], np.minimum(own, usual))
         if not audit.exposure or context.room is None or context.room > _CATCHING_UP:
             arguments = stakes, context.points, context.answers, context.seed

@@ -6,6 +6,8 @@ import warnings
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.frozen import FrozenEstimator
+from sklearn.neighbors import KNeighborsClassifier
 
 import fastrecover as fr
 from fastrecover.learning import learner
@@ -231,3 +233,33 @@ def test_a_classifier_that_invents_values_is_refused():
 
     with pytest.raises(TypeError, match=r"classifier\.predict"):
         recover(X, y, classifier=Regressor())
+
+
+def test_a_frozen_classifier_speaks_in_the_oracles_labels():
+    names = np.array(["oak", "ash", "elm", "fir"])[y]
+    frozen = FrozenEstimator(KNeighborsClassifier(1).fit(X, names))
+    result = recover(X, names, classifier=frozen, max_error=0.05)
+    assert (result.labels == names).all()
+    assert result.n_queries < 200
+
+
+def test_linearly_separable_halves_cost_few_questions():
+    X = np.random.default_rng(0).random((30_000, 8))
+    y = (X @ np.arange(8.0) > 14).astype(int)
+    result = recover(X, y, batch_size=32)
+    assert wrong(result, y) <= 300
+    assert result.n_queries < 1000
+
+
+def test_probabilities_add_up_to_about_the_errors():
+    X, y = overlapping(6000, 3.0)
+    result = recover(X, y, max_error=0.05, batch_size=32)
+    assert (result.probability[result.source == fr.Source.ASKED] == 1).all()
+    assert 0.6 < (1 - result.probability).sum() / wrong(result, y) < 1.6
+
+
+def test_hundreds_of_classes_are_learnt():
+    X, y = fr.datasets.make_clusters(6000, 2, 300, 1.0, seed=0, condition=1.0)
+    result = recover(X, y, max_error=0.05, batch_size=64)
+    assert wrong(result, y) <= 300
+    assert result.n_queries < 1500
