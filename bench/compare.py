@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument(
         "--data",
         type=Path,
-        help="holds ellipsoids/, public/, real/, priors/ and grids/; without it their rows are left out",
+        help="other people's data; without it, those rows are left out",
     )
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):

@@ -19,7 +19,7 @@ _LEVEL_SPREAD, _SLOPE_SPREAD, _CLASS_SPREAD = 1.2, 0.55, 0.45
 _SLOPES = np.linalg.cholesky(0.6 ** np.abs(_PIECES[:, None] - _PIECES))  # Neighbours are alike.
 _STEEP = 1.4  # The usual slope. Margins understate: a model is better than the one that was scored.
 _HIDDEN = 0.07  # For each error that the margins have found, about so many lie under the floor.
-_FLOOR_EVIDENCE = 400  # That belief weighs as much as so many answers, at most.
+_FLOOR_EVIDENCE = 200  # That belief weighs as much as so many answers, at most.
 _CELLS = 5  # To a unit of margin or effect. The fit groups guesses by cell.
 _STEPS, _SETTLED = 40, 0.03  # Of Fisher scoring, in prior deviations.
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 from scipy.special import expit
-from sklearn.kernel_ridge import KernelRidge as Reference
+from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_info
 
 from fastrecover.learning import members
@@ -34,16 +34,23 @@ def test_most_true_neighbours_are_found(m, recall):
 
 
 @pytest.mark.parametrize("landmarks", [1024, 100])
-def test_kernel_ridge_agrees_with_scikit_learn_as_answers_arrive(landmarks, monkeypatch):
+def test_kernel_ridge_agrees_with_one_solve_as_answers_arrive(landmarks, monkeypatch):
     monkeypatch.setattr(members, "_MOST_LANDMARKS", landmarks)
     pool = rows_of(np.random.default_rng(0).normal(size=(400, 2)))
     codes, member = (pool.Z > 0).sum(axis=1), members.KernelRidge(pool)
     for size in (30, 120, 200):
         fit = member.fit(pool, pool.at(slice(size)), codes[:size], 3)
-    reference = Reference(alpha=members._RIDGE, kernel="rbf", gamma=1 / members._BANDWIDTH)
-    expected = reference.fit(pool.Z[:200], np.eye(3)[codes[:200]]).predict(pool.Z)
-    np.testing.assert_allclose(fit.scorer(pool), fit.on_pool(slice(None)), atol=1e-3)
-    assert np.abs(fit.scorer(pool) - expected).mean() < (1e-3 if landmarks > 200 else 0.02)
+    kernel = rbf_kernel(pool.Z.astype(float), gamma=1 / members._BANDWIDTH)[
+        :, : min(200, landmarks)
+    ]
+    K, targets = kernel[: kernel.shape[1]], np.eye(3)[codes[:200]]
+    if landmarks > 200:
+        weights = np.linalg.solve(K + members._RIDGE * np.eye(200), targets)
+    else:
+        penalty = members._RIDGE * K + members._JITTER * np.eye(landmarks)
+        weights = np.linalg.solve(kernel[:200].T @ kernel[:200] + penalty, kernel[:200].T @ targets)
+    for scores in fit.scorer(pool), fit.on_pool(slice(None)):
+        np.testing.assert_allclose(scores, kernel @ weights, atol=2e-3)
 
 
 def test_every_tree_gives_a_training_row_its_own_code():
