@@ -29,7 +29,7 @@ from fastrecover.run.recovery import Recovery
 from fastrecover.storage.journal import JournalError
 from fastrecover.strategies.strategy import Forecast, Source
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AssumptionError",
     "AssumptionWarning",

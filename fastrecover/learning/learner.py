@@ -164,7 +164,7 @@ class Learner:
                 self._calibrate(self.classifier.pool_guess)
 
     def outside(self) -> tuple[Floats, int]:
-        """The risks of a sample like the unanswered rows outside the pool, and how many those are."""
+        """The risks of a sample like the unanswered rows outside the pool, and their number."""
         answered = np.fromiter(self._answered, np.int64, len(self._answered))
         count = self.points.n - len(self.pool.Z) - np.count_nonzero(self.pool.find(answered) < 0)
         risks = self.risks[self.pool.find(self._sample)]
