@@ -150,7 +150,7 @@ class Result:
         guessed = self.source == Source.GUESSED
         if guessed.any() and self._outcome.prove is not None:
             # No model scored these rows. By Laplace's rule, from the checks that they passed:
-            chances[guessed] = 1 - 1 / (self.n_checks + 2)
+            chances[guessed] = 1 - 1 / (np.count_nonzero(self._checked != UNLABELLED) + 2)
         elif guessed.any():
             model = self.predictor.classifier
             visit = partial(_chances, model, code_table(model.classes, self.classes))
@@ -174,8 +174,13 @@ class Result:
     @property
     def n_checks(self) -> int:
         """How many of the rows asked about only tested the labels."""
-        audit = self._context.audit
-        return sum(row in self._context.answers for row in {*audit.checks, *audit.drawn()})
+        return len(self._checked)
+
+    @cached_property
+    def _checked(self) -> Ints:
+        """The codes of the checks' answers."""
+        audit, code_of = self._context.audit, self._context.answers.code_of
+        return np.array([code_of[row] for row in code_of.keys() & {*audit.checks, *audit.drawn()}])
 
     @property
     def error_bound(self) -> float:
@@ -264,9 +269,8 @@ class Result:
             return ["Every label is the oracle's own answer."]
         claims = [self._outcome.condition] if self._outcome.condition else []
         if self._outcome.inferred is Source.PROVED:
-            claims.append(
-                f"{self.n_checks} checks agreed." if self.n_checks else "It was not tested."
-            )
+            agreed = np.count_nonzero(self._checked != UNLABELLED)
+            claims.append(f"{agreed} checks agreed." if agreed else "It was not tested.")
         # Rounded up, so that the text never promises more than the number.
         percent = Context(3, ROUND_UP).create_decimal(Decimal(repr(self.error_bound)) * 100)
         bound = f"On any data, at most {float(percent):g}% of the rows are wrong or unresolved"

@@ -1,6 +1,7 @@
 """Each thing that a result claims, against the truth."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -47,6 +48,26 @@ def test_the_bound_is_zero_when_every_row_has_an_answer(assume):
 def test_the_bound_is_never_above_the_share_not_asked():
     result = fr.recover(X, y.take, known=dict(enumerate(y[:-3])), max_error=0.1, seed=0)
     assert result.error_bound == 3 / N
+    run = fr.Recovery(X, HULL, max_error=0.5, seed=0)
+    finish(run)
+    run.tell(range(1400), y[:1400])
+    assert run.result().error_bound == (N - len(run.answers)) / N
+
+
+def test_an_audit_that_was_unlucky_cannot_hide_unresolved_rows():
+    result = fr.recover(X, y.take, HULL, budget=4, seed=0)
+    unlucky = replace(result, _outcome=replace(result._outcome, bound=1))
+    assert unlucky.error_bound == result.n_unresolved / N > 0.1
+
+
+def test_a_check_that_the_oracle_cannot_answer_does_not_agree():
+    run = fr.Recovery(X, HULL, checks=20, seed=0)
+    rows = finish(run).queried[-20:]
+    run.tell(rows[:5], [None] * 5)
+    assert "15 checks agreed." in str(run.result())
+    run.tell(rows, [None] * 20)
+    assert "It was not tested." in str(run.result())
+    assert run.result().error_bound > 0.5
 
 
 def test_a_trusted_margin_bounds_nothing_on_other_data():
@@ -146,9 +167,17 @@ def test_an_earlier_result_is_a_snapshot(assume, budget):
     finish(run)
     run.tell([N - 1], ["yew"])
     run.tell(earlier.queried[:1], ["fir"])
-    run.ask()
+    finish(run, count=64)
     assert everything(earlier) == everything(finish(twin))
     assert not any(a.flags.writeable for a in (earlier.labels, earlier.codes, earlier.source))
+
+
+def test_an_earlier_result_keeps_its_checks_when_the_labels_change():
+    run = fr.Recovery(X, HULL, checks=30, seed=0)
+    earlier = finish(run)
+    run.tell(earlier.queried, NAMES[y][earlier.queried])
+    finish(run, NAMES[y])
+    assert earlier.n_checks == 30
 
 
 @pytest.mark.parametrize("algorithm", [fr.cheatrec, fr.mrec])

@@ -113,3 +113,10 @@ def test_a_series_is_matched_by_its_index_as_known_and_as_a_reply():
 def test_what_names_labels_is_refused_with_a_same_cluster_oracle(options):
     with pytest.raises(ValueError, match="needs an oracle that names labels"):
         fr.PairRecovery(X, **options)
+
+
+def test_answers_about_fewer_rows_bring_no_audit():
+    first = fr.recover(X[:1000], y.take, HULL, max_error=0.05, seed=0)
+    result = fr.recover(X, y.take, HULL, known=first.answers, max_error=0.05, seed=0)
+    assert not {*result.answers.audit.drawn()} & {*first.answers}
+    assert result.n_checks > 40
