@@ -105,6 +105,7 @@ def test_an_unfinished_audit_goes_on_under_other_options(path, change):
     assert again.n_checks < 3.9 / again.error_bound
 
 
+@pytest.mark.filterwarnings("ignore::fastrecover.errors.CostWarning")
 def test_a_new_seed_does_not_renew_the_risk_of_a_prior_with_no_points(path):
     prior, truth = fr.Prior(np.full(2000, "ham")), np.full(2000, "ham", object)
     options = {"prior": prior, "journal": path, "max_error": 0.02, "batch_size": 32}
