@@ -6,7 +6,7 @@ import unicodedata
 import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrecover.cli.tables.delimited import Dialect, find_separator, read_lines
-from fastrecover.cli.tables.reader import TableReader, folded, listed
-from fastrecover.cli.tables.table import Columns, Table, open_reader
+from fastrecover.cli.tables.delimited import find_separator, read_lines
+from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded, listed
+from fastrecover.cli.tables.table import NUMPY_SUFFIXES, PARQUET_SUFFIXES, Table, open_reader
 from fastrecover.points import UNLABELLED
 from fastrecover.points.columns import pieces
 from fastrecover.strategies.strategy import Source
 from fastrecover_kernels.jit import Ints
 
-_BINARY = (".npy", ".npz", ".parquet", ".pq")
 _HEADINGS = ("label", "labels", "class", "target", "y", "score", "probability")
 _TOP = 50  # Lines that show whether a file has one column.
 
@@ -73,12 +72,12 @@ def tidy(cell: Any) -> Hashable:
     return cell
 
 
-def read_labels(table: Table, choice: Columns, dialect: Dialect, option: str) -> Labels | None:
-    if option not in table.labelled:
+def read_labels(table: Table, option: str) -> Labels | None:
+    if option not in table.options.labels:
         return None
     index: dict[Hashable, int] = {None: UNLABELLED}
     codes, start = np.empty(table.n, np.int32), 0
-    for values in _cells(table, choice, dialect, option):
+    for values in _cells(table, option):
         code_of = {v: index.setdefault(tidy(v), len(index) - 1) for v in dict.fromkeys(values)}
         codes[start : start + len(values)] = list(map(code_of.__getitem__, values))
         start += len(values)
@@ -87,11 +86,11 @@ def read_labels(table: Table, choice: Columns, dialect: Dialect, option: str) ->
     return Labels(codes, classes)
 
 
-def read_scores(table: Table, choice: Columns, dialect: Dialect) -> NDArray[Any] | None:
+def read_scores(table: Table) -> NDArray[Any] | None:
     """The prior's scores. An empty cell is the least sure."""
-    if "--prior-score" not in table.labelled:
+    if "--prior-score" not in table.options.labels:
         return None
-    parts = _cells(table, choice, dialect, "--prior-score")
+    parts = _cells(table, "--prior-score")
     try:
         scores = np.concatenate([np.array([*map(tidy, part)], float) for part in parts])
     except ValueError as error:
@@ -99,21 +98,20 @@ def read_scores(table: Table, choice: Columns, dialect: Dialect) -> NDArray[Any]
     return np.where(np.isnan(scores), np.nanmin(scores), scores)
 
 
-def _cells(table: Table, choice: Columns, dialect: Dialect, option: str) -> Iterator[list[Any]]:
+def _cells(table: Table, option: str) -> Iterator[list[Any]]:
     """The option's cells, in pieces, one for each row of the table."""
-    if (column := table.labelled[option]) is not None:
-        yield from _column(table.reader, column, option)
+    if option in table.labelled:
+        yield from _column(table.reader, table.labelled[option], option)
         return
-    path = Path(choice.about_labels()[option])
-    if path.suffix.lower() not in _BINARY:
-        top = list(islice(read_lines(path, dialect.encoding), _TOP)) or [""]
+    path, encoding = Path(table.options.labels[option]), table.options.encoding
+    if path.suffix.lower() not in NUMPY_SUFFIXES + PARQUET_SUFFIXES:
+        top = list(islice(read_lines(path, encoding), _TOP)) or [""]
         spaced = "label" in top[0].split() and " " in top[0].strip()
         if find_separator(top) in (None, " ") and not (spaced or top[0].startswith("{")):
-            yield _one_column(path, dialect, table.n, option)
+            yield _one_column(path, encoding, table.n, option)
             return
     wanted = "probability" if option == "--prior-score" else "label"
-    plain = replace(dialect, separator=None, header=True)
-    with open_reader(path, plain, (), labels=True) as (reader, _):
+    with open_reader(path, ReadOptions(header=True, encoding=encoding), labels=True) as reader:
         _check_rows(table, reader, option)
         others = [name for name in reader.names if name not in (table.id_name, "row")]
         if not reader.matches(wanted) and len(others) != 1:
@@ -147,9 +145,9 @@ def _unescaped(label: Any) -> Any:
     )
 
 
-def _one_column(path: Path, dialect: Dialect, n: int, option: str) -> list[str]:
+def _one_column(path: Path, encoding: str, n: int, option: str) -> list[str]:
     """One label a line, where a blank line is a row too. A header is the line too many."""
-    cells = [",".join(row) for row in csv.reader(read_lines(path, dialect.encoding))]
+    cells = [",".join(row) for row in csv.reader(read_lines(path, encoding))]
     while len(cells) > n + 1 and not cells[-1].strip():
         cells.pop()
     heading = bool(cells) and cells.count(cells[0]) == 1

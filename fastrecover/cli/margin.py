@@ -12,7 +12,7 @@ from fastrecover.cli.labels import read_labels
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
 from fastrecover.cli.report import plain_errors, report
 from fastrecover.cli.tables.reader import listed
-from fastrecover.cli.tables.table import open_table
+from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import UNLABELLED
 from fastrecover.run.progress import compile_notice
@@ -35,14 +35,15 @@ def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: 
       fastrecover margin points.csv --truth kind
       fastrecover margin points.npz --truth y --only metric --metric cosine --json
     """
-    choice, dialect = how_to_read(options)
+    reading = how_to_read(options)
     with (
         plain_errors(),
         compile_notice(None),
         parallel.limit(options["threads"]),
-        open_table(file, choice, dialect) as table,
+        open_reader(file, reading) as reader,
     ):
-        truth = read_labels(table, choice, dialect, "--truth")
+        table = Table(reader, reading)
+        truth = read_labels(table, "--truth")
         assert truth is not None
         points, features = table.points(stated=True)
         for row in np.flatnonzero(truth.codes == UNLABELLED)[:1]:

@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from fastrecover.cli.tables.delimited import Dialect
-from fastrecover.cli.tables.table import Columns
+from fastrecover.cli.tables.reader import ReadOptions
+
+_ABOUT_LABELS = ("truth", "known", "prior", "prior_score")
 
 
 def _separator(context: click.Context, option: click.Parameter, value: str | None) -> str | None:
@@ -54,10 +55,8 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def how_to_read(options: dict[str, Any]) -> tuple[Columns, Dialect]:
-    def pick(kind: Any) -> Any:
-        return kind(
-            **{field.name: options[field.name] for field in fields(kind) if field.name in options}
-        )
-
-    return pick(Columns), pick(Dialect)
+def how_to_read(options: dict[str, Any]) -> ReadOptions:
+    given = {name: value for name, value in options.items() if value is not None}
+    labels = {f"--{name.replace('_', '-')}": given[name] for name in _ABOUT_LABELS if name in given}
+    own = {field.name for field in fields(ReadOptions)}
+    return ReadOptions(labels, **{name: given[name] for name in own & given.keys()})

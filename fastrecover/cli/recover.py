@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -19,10 +19,10 @@ from fastrecover.cli.options import file_options, how_to_read, json_option, thre
 from fastrecover.cli.oracles.program import ProgramOracle
 from fastrecover.cli.oracles.prompt import prompt_loop
 from fastrecover.cli.report import Exit, plain_errors, report
-from fastrecover.cli.tables.database import import_duckdb
+from fastrecover.cli.tables.database import connect
 from fastrecover.cli.tables.output import SUFFIXES, write_labels
 from fastrecover.cli.tables.reader import listed
-from fastrecover.cli.tables.table import Table, open_table
+from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.points import UNLABELLED
 from fastrecover.points.columns import pieces
 from fastrecover.results.result import Result
@@ -108,11 +108,11 @@ def recover(file: Path, as_json: bool, **options: Any) -> None:
         ExitStack() as stack,
     ):
         _settle_clashes(options)
-        assume, (output, journal) = _assumption(options), _targets(file, options)
-        choice, dialect = how_to_read(options)
-        table = stack.enter_context(open_table(file, choice, dialect))
-        truth, known, prior = (read_labels(table, choice, dialect, name) for name in _LABELS)
-        scores = read_scores(table, choice, dialect)
+        assume, reading = _assumption(options), how_to_read(options)
+        output, journal = _targets(file, reading.labels, options)
+        table = Table(stack.enter_context(open_reader(file, reading)), reading)
+        truth, known, prior = (read_labels(table, name) for name in _LABELS)
+        scores = read_scores(table)
         bare = table.X is None and prior is not None
         X, features = (None, []) if bare else table.points(stated=assume is not None)
         kind = PairRecovery if options["pairs"] else Recovery
@@ -174,16 +174,18 @@ def _assumption(options: dict[str, Any]) -> Any:
     return None
 
 
-def _targets(file: Path, options: dict[str, Any]) -> tuple[Path, Path | None]:
+def _targets(
+    file: Path, named: Mapping[str, str], options: dict[str, Any]
+) -> tuple[Path, Path | None]:
     """The output and the journal, checked before any work is done."""
     suffix, journal = options["output"].suffix.lower(), options["journal"]
     if suffix not in SUFFIXES:
         raise ValueError(f"--output must end in one of {', '.join(SUFFIXES)}")
     if suffix == ".parquet":
-        import_duckdb()
+        with connect():  # DuckDB may not be installed.
+            pass
     if journal is None and options["truth"] is None and not options["no_journal"]:
         journal = f"{options['output']}.journal"
-    named = how_to_read(options)[0].about_labels()
     files = {"FILE": file} | {name: value for name, value in named.items() if Path(value).is_file()}
     paths = {name: as_path(value, name) for name, value in files.items()}
     for name, value in (("--journal", journal), ("--output", options["output"])):

@@ -63,6 +63,11 @@ class Column:
     width: int = 0
     levels: tuple[str, ...] = ()
 
+    @property
+    def is_number(self) -> bool:
+        """Whether it is one number a row, and not a vector."""
+        return self.kind is Kind.NUMBER and self.width == 1
+
 
 class Frame:
     """A table's columns as numbers, with NaN for a missing cell, converted only when read.
@@ -190,9 +195,7 @@ def find_counters(frame: Frame, by_values: bool) -> list[int]:
     for at in np.flatnonzero(whole).tolist():
         column = frame.columns[at]
         named = has_counter_name(column.name)
-        if (column.kind, column.width) == (Kind.NUMBER, 1) and (
-            named or (by_values and counting[at])
-        ):
+        if column.is_number and (named or (by_values and counting[at])):
             values = np.concatenate([b[:, frame.starts[at]].copy() for _, b in frame.blocks()])
             steps = np.diff(np.sort(values) if named else values)
             if ((steps >= 1) & (steps == np.round(steps)) if named else steps == 1).all():

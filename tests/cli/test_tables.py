@@ -2,7 +2,9 @@ import bz2
 import gzip
 import json
 import lzma
+from contextlib import contextmanager
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,9 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastrecover.cli.labels import read_labels
-from fastrecover.cli.tables.database import DatabaseReader
-from fastrecover.cli.tables.delimited import Dialect
-from fastrecover.cli.tables.table import Columns, open_table
+from fastrecover.cli.tables.reader import ReadOptions
+from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.points import as_points
 from fastrecover.points import columns as rules
 from fastrecover.storage.fingerprint import fingerprint
@@ -23,11 +24,16 @@ READ = POINTS, ["NA", "null", None, "NA"], ["007", "b", "c", "d's"]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
+@contextmanager
+def open_table(path, truth=None, **options):
+    options = ReadOptions({"--truth": truth} if truth else {}, **options)
+    with open_reader(path, options) as reader:
+        yield Table(reader, options)
+
+
 def read(path, dialect=None, stated=True, **choice):
-    choice = Columns(**{"truth": "kind", "id": "name", **choice})
-    dialect = Dialect(**dialect or {})
-    with open_table(path, choice, dialect) as table:
-        truth = read_labels(table, choice, dialect, "--truth")
+    with open_table(path, **{"truth": "kind", "id": "name", **choice}, **dialect or {}) as table:
+        truth = read_labels(table, "--truth")
         points = table.points(stated)[0]
         X = points.take(np.arange(points.n)).tolist()
         for row in points.incomplete:
@@ -58,6 +64,7 @@ SAME = {
     "no last line end": CLEAN.strip(),
     "letter case": CLEAN.replace("name,x,y,kind", "Name ,X, Y,KIND"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "padded quotes": "".join('"' + x.replace(",", '" ,  "') + '" \n' for x in CLEAN.splitlines()),
     "last separator": CLEAN.replace("\n", ",\n"),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
     "spaced numbers": CLEAN.replace(",3,", ", 3 ,").replace("-", "\u2212"),
@@ -95,6 +102,10 @@ REFUSED = {
     "underscore": (CLEAN.replace(",6,", ",2020_01,"), r"row 2 .*column 'y' is '2020_01'"),
     "short vector": (SAME["vector"].replace("3, 40", "3"), r"row 1 .*not 2 finite numbers"),
     "joined rows": (CLEAN.replace("b,", '"b,').replace("c,", 'c",'), "joins 2 lines"),
+    "joined aligned rows": (
+        SAME["aligned"].replace("b ", '"b ').replace("c ", 'c" ').replace('""', "k"),
+        "joins 2 lines",
+    ),
     "rounded": (CLEAN.replace(",6,", f",{2**53 + 1},"), "cannot hold exactly"),
     "short row": ("\n" + CLEAN.replace("3,4e1,", ""), "line 4 has fewer than 4 cells"),
     "long row": (CLEAN.replace("null", "null,x"), "line 3 has more than 4 cells"),
@@ -169,7 +180,7 @@ def test_parquet_is_read_in_pieces_in_order_with_its_types(tmp_path, monkeypatch
     columns = {"name": range(500), "x": points[:, 0], "rest": list(points[:, 1:]), "kind": kinds}
     pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=100)
     assert read(tmp_path / "t.parquet") == (points.tolist(), kinds, list(range(500)))
-    with open_table(tmp_path / "t.parquet", Columns("kind", "name"), Dialect()) as table:
+    with open_table(tmp_path / "t.parquet", "kind", id="name") as table:
         assert (type(table.X.parts[0]), table.X.dtype) == (np.memmap, np.float32)
 
 
@@ -198,8 +209,8 @@ def test_numpy_files(tmp_path):
     apart = {"truth": str(tmp_path / "y.npy"), "id": None, "features": ["0,2"]}
     assert read(tmp_path / "t.npy", **apart) == (POINTS, kinds, rows)
     assert read(tmp_path / "t.npz") == (POINTS, kinds, READ[2])
-    with open_table(tmp_path / "t.npy", Columns(truth="2"), Dialect()) as table:
-        assert table.X.filename.samefile(tmp_path / "t.npy")
+    with open_table(tmp_path / "t.npy", "2") as table:
+        assert table.X.base.base.filename.samefile(tmp_path / "t.npy")
 
 
 @pytest.mark.parametrize(("name", "save"), [("t.npy", np.save), ("t.npz", np.savez)])
@@ -288,7 +299,7 @@ def test_a_file_and_a_frame_follow_the_same_rules(tmp_path, suffix):
 
 def test_the_fingerprint_is_that_of_the_columns_of_numbers(saved):
     path = saved("id,flag,x,colour\n" + "".join(f"{i},True,{i % 3}.5,red\n" for i in range(20)))
-    with open_table(path, Columns(), Dialect()) as table, pytest.warns(UserWarning, match="'id'"):
+    with open_table(path) as table, pytest.warns(UserWarning, match="'id'"):
         found = {fingerprint(table.points(stated)[0]) for stated in (False, True)}
     assert found == {fingerprint(as_points([[i, i % 3 + 0.5] for i in range(20)]))}
 
@@ -301,14 +312,16 @@ def test_parquet_names_that_differ_in_case_stay_apart(tmp_path):
 
 
 def test_a_wide_file_takes_no_more_queries(tmp_path, monkeypatch):
-    query, counts = DatabaseReader._query, []
+    query, counts = duckdb.DuckDBPyConnection.execute, []
     for width in (3, 900):
         X, seen = np.random.default_rng(0).random((20, width)), []
-        monkeypatch.setattr(DatabaseReader, "_query", lambda *a, s=seen: s.append(1) or query(*a))
+        monkeypatch.setattr(
+            duckdb.DuckDBPyConnection, "execute", lambda *a, s=seen: s.append(1) or query(*a)
+        )
         np.savetxt(tmp_path / "t.csv", X, delimiter=",")
         assert read(tmp_path / "t.csv", {"header": False}, **BARE)[0] == X.tolist()
         counts.append(len(seen))
-    assert counts[0] == counts[1]
+    assert counts[0] == counts[1] > 0
 
 
 @pytest.mark.parametrize(

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrecover.cli.tables.reader import TableReader, listed, spool
+from fastrecover.cli.tables.reader import TableReader, listed
 from fastrecover.points.columns import pieces
-from fastrecover.validation import check_dtype, check_shape
+from fastrecover.validation import as_table
 
 _DAMAGED = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
+_NOT_PLAIN = "{} is not a whole NumPy file of plain values (save text with .astype(str)): {}"
 
 
 class ArrayReader(TableReader):
     """A 2-D array with columns numbered from 0, and named 1-D arrays beside it."""
 
-    def __init__(self, matrix: NDArray[Any], beside: Mapping[str, Any], scratch: Path) -> None:
-        self._matrix, self._scratch = matrix, scratch
-        self._columns = [*matrix.T, *beside.values()]
+    def __init__(self, matrix: NDArray[Any], beside: Mapping[str, Any]) -> None:
+        self._matrix, self._columns = matrix, [*matrix.T, *beside.values()]
         self.n, self.width = matrix.shape
         self.names = [*map(str, range(self.width)), *beside]
 
@@ -32,8 +32,7 @@ class ArrayReader(TableReader):
             raise ValueError(f"--features: {self.names[max(columns)]!r} is not in the 2-D array")
         if list(columns) == list(range(first, last + 1)):
             return self._matrix[:, first : last + 1]
-        parts = (self._matrix[a:b, columns] for a, b in pieces(self.n, len(columns)))
-        return spool(self._scratch, self.n, parts)
+        return self._spool(self._matrix[a:b, columns] for a, b in pieces(self.n, len(columns)))
 
     def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
         return [_plain(self._columns[column][start:stop]) for column in columns]
@@ -46,39 +45,29 @@ def _plain(values: NDArray[Any]) -> NDArray[Any]:
     return values if values.dtype.kind in "biuf" else values.astype(str)
 
 
-def open_npy(path: Path, scratch: Path, labels: bool) -> TableReader:
+def open_npy(path: Path, labels: bool) -> TableReader:
     """`labels` may also be a 1-D array, or the records of an earlier output."""
     try:
         array = np.lib.format.open_memmap(path, "r")
     except _DAMAGED as error:
-        hint = "; save text with .astype(str)" if "Python objects" in str(error) else ""
-        raise ValueError(
-            f"{path} is not a whole .npy file of plain values: {error}{hint}"
-        ) from error
+        raise ValueError(_NOT_PLAIN.format(path, error)) from error
     if labels and array.ndim == 1:
         beside = {name: array[name] for name in array.dtype.names or ()} or {"label": array}
-        return ArrayReader(np.empty((len(array), 0)), beside, scratch)
-    return ArrayReader(_checked(array, path), {}, scratch)
+        return ArrayReader(np.empty((len(array), 0)), beside)
+    return ArrayReader(as_table(array, path.name), {})
 
 
-def open_npz(path: Path, scratch: Path, array: str | None) -> TableReader:
+def open_npz(path: Path, array: str | None) -> TableReader:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             arrays = {name: np.asarray(value) for name, value in archive.items()}
     except _DAMAGED as error:
-        raise ValueError(f"{path} is not a whole .npz file of plain values: {error}") from error
+        raise ValueError(_NOT_PLAIN.format(path, error)) from error
     tables = [name for name, value in arrays.items() if value.ndim == 2]
     name = array or (tables[0] if len(tables) == 1 else "X")
     if name not in tables:
         choice = f"choose among {listed(tables)} with --array" if tables else "it has none"
         raise ValueError(f"{path} has no 2-D array {name!r}: {choice}")
-    matrix = _checked(arrays[name], path)
-    n = len(matrix)
-    beside = {k: v.ravel() for k, v in arrays.items() if k != name and v.shape in ((n,), (n, 1))}
-    return ArrayReader(matrix, beside, scratch)
-
-
-def _checked(matrix: NDArray[Any], path: Path) -> NDArray[Any]:
-    check_dtype(matrix.dtype, path.name)
-    check_shape(matrix.shape, path.name)
-    return matrix
+    n = len(matrix := as_table(arrays.pop(name), path.name))
+    beside = {name: own.ravel() for name, own in arrays.items() if own.shape in ((n,), (n, 1))}
+    return ArrayReader(matrix, beside)

@@ -3,8 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from fastrecover.storage.files import replacing, write_npy
 from fastrecover.strategies.strategy import Source
 
 SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
+_COLUMNS = ("label", "source", "probability")
 _SOURCES = np.array([source.name.lower() for source in sorted(Source)], object)
 _DIGITS = 10**4  # Probabilities are rounded down, so that 1 means certain.
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
@@ -27,69 +27,49 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def write_labels(path: Path, suffix: str, table: Table, result: Result) -> None:
+    name = table.id_name or "row"
+    name = "id" if folded(name) in _COLUMNS else name
     with replacing(path) as draft:
         if suffix == ".npy":
             _write_array(draft, result)
         elif suffix == ".parquet":
-            _write_parquet(draft, table, result)
+            _write_parquet(draft, name, table, result)
         else:
-            _write_text(draft, "," if suffix == ".csv" else "\t", table, result)
+            _write_text(draft, "," if suffix == ".csv" else "\t", name, table, result)
 
 
-def _write_text(path: Path, separator: str, table: Table, result: Result) -> None:
+def _write_text(path: Path, separator: str, id_name: str, table: Table, result: Result) -> None:
     labels = np.array([*map(_inert, _texts(result.classes)), ""], object)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
-        writer.writerow([_inert(_id_name(table)), "label", "source", "probability"])
-        for start, stop in pieces(table.n):
-            ids = table.ids(start, stop)
-            cells = ids.tolist() if ids.dtype.kind in "iu" else map(_inert, ids.tolist())
-            codes, source = result.codes[start:stop], result.source[start:stop]
-            chances = np.floor(result.probability[start:stop] * _DIGITS, dtype=float) / _DIGITS
-            rows = zip(cells, labels[codes], _SOURCES[source], chances.tolist(), strict=True)
-            writer.writerows(rows)
+        writer.writerow([_inert(id_name), *_COLUMNS])
+        for a, b in pieces(table.n):
+            ids, sources = map(_inert, table.ids(a, b).tolist()), _SOURCES[result.source[a:b]]
+            chances = (np.floor(result.probability[a:b] * _DIGITS, dtype=float) / _DIGITS).tolist()
+            writer.writerows(zip(ids, labels[result.codes[a:b]], sources, chances, strict=True))
 
 
-def _write_parquet(path: Path, table: Table, result: Result) -> None:
-    labels = _one_type(result.classes)
-    name = _id_name(table).replace('"', '""')
-    with closing(connect(table.scratch / "output")) as database:
-        limit_memory(database, 3)
-        for start, stop in pieces(table.n):
-            codes, ids = result.codes[start:stop], table.ids(start, stop)
-            piece = {
-                "id": ids.astype(object) if ids.dtype.kind == "U" else ids,
-                "label": (labels.astype(object) if labels.dtype.kind == "U" else labels)[codes],
-                "source": _SOURCES[result.source[start:stop]],
-                "probability": result.probability[start:stop],
-            }
+def _write_parquet(path: Path, id_name: str, table: Table, result: Result) -> None:
+    labels, name = _one_type(result.classes), id_name.replace('"', '""')
+    columns = f"id AS \"{name}\", CASE WHEN source != 'unresolved' THEN label END AS label"
+    with connect() as database:
+        limit_memory(database, len(_COLUMNS))
+        for a, b in pieces(table.n, labels.itemsize):
+            piece = {"id": table.ids(a, b), "label": labels[result.codes[a:b]]}
+            piece = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in piece.items()}
+            piece["source"] = _SOURCES[result.source[a:b]]
+            piece["probability"] = result.probability[a:b]
             database.register("piece", piece)
-            into = "INSERT INTO labels" if start else "CREATE TABLE labels AS"
-            database.execute(
-                f'{into} SELECT id AS "{name}", '
-                "CASE WHEN source != 'unresolved' THEN label END AS label, "
-                "source, probability FROM piece"
-            )
-        database.table("labels").write_parquet(str(path), use_tmp_file=False)
+            into = "INSERT INTO out" if a else "CREATE TABLE out AS"
+            database.execute(f"{into} SELECT {columns}, source, probability FROM piece")
+        database.table("out").write_parquet(str(path), use_tmp_file=False)
 
 
 def _write_array(path: Path, result: Result) -> None:
     labels, n = _one_type(result.classes), len(result.codes)
     dtype = np.dtype([("label", labels.dtype), ("source", np.uint8)])
-
-    def records() -> Iterator[NDArray[Any]]:
-        for start, stop in pieces(n, dtype.itemsize):
-            piece = np.empty(stop - start, dtype)
-            piece["label"] = labels[result.codes[start:stop]]
-            piece["source"] = result.source[start:stop]
-            yield piece
-
-    write_npy(path, n, dtype, records())
-
-
-def _id_name(table: Table) -> str:
-    name = table.id_name or "row"
-    return "id" if folded(name) in ("label", "source", "probability") else name
+    parts = ([labels[result.codes[a:b]], result.source[a:b]] for a, b in pieces(n, dtype.itemsize))
+    write_npy(path, n, dtype, (np.rec.fromarrays(part, dtype) for part in parts))
 
 
 def _one_type(classes: Sequence[Any]) -> NDArray[Any]:

@@ -1,15 +1,37 @@
-"""A file's columns, whatever its format."""
+"""A file's columns, whatever its format, and what the user has said about reading them."""
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.points.columns import Frame
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Columns are given by name. A separator or header of None is left to be worked out."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)  # As {"--truth": a column or a file}.
+    id: str | None = None
+    features: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    show: Sequence[str] = ()
+    array: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    decimal_comma: bool = False
+    encoding: str = "utf-8-sig"
+
+    def mentioned(self) -> set[str]:
+        """The names of columns in these options, folded."""
+        given = [*self.labels.values(), self.id, *self.features, *self.ignore, *self.show]
+        return {folded(name) for value in given if value for name in (value, *value.split(","))}
 
 
 class TableReader(ABC):
@@ -44,13 +66,12 @@ class TableReader(ABC):
         names = [name for v in values for name in ([v] if v in self.names else v.split(","))]
         return list(dict.fromkeys(self.find(name, option) for name in names))
 
-
-def spool(folder: Path, n: int, parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
-    """Copy n rows, which come in parts, to a scratch file, and map it."""
-    with (folder / "points").open("wb") as file:
-        for part in parts:
-            file.write(np.ascontiguousarray(part).data)
-    return np.memmap(folder / "points", part.dtype, "r", shape=(n, part.shape[1]))
+    def _spool(self, parts: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        """Copy the rows, which come in parts, to a scratch file that lasts as long as its map."""
+        with TemporaryFile() as file:
+            for part in parts:
+                file.write(np.ascontiguousarray(part).data)
+            return np.memmap(file, part.dtype, "r", shape=(self.n, part.shape[1]))
 
 
 def folded(text: str) -> str:

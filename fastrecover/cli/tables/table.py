@@ -1,9 +1,8 @@
 """The input of a command: which columns are the points, the labels, the ids and what is shown."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,56 +11,36 @@ from numpy.typing import NDArray
 
 from fastrecover.cli.tables.arrays import open_npy, open_npz
 from fastrecover.cli.tables.database import connect, open_parquet
-from fastrecover.cli.tables.delimited import Dialect, open_text
-from fastrecover.cli.tables.reader import TableReader
+from fastrecover.cli.tables.delimited import open_text
+from fastrecover.cli.tables.reader import ReadOptions, TableReader
 from fastrecover.points import Points, as_points
-from fastrecover.points.columns import COORDINATES, UNNAMED, VECTOR, Frame, Kind
+from fastrecover.points.columns import COORDINATES, UNNAMED, VECTOR, Frame
 from fastrecover.points.encoding import FramePoints
 
+NUMPY_SUFFIXES, PARQUET_SUFFIXES = (".npy", ".npz"), (".parquet", ".pq")
 _SHOWN, _SHORT = 16, 80  # At the prompt: columns, and the characters of a vector worth showing.
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The user's choice of columns, by name. The first four may name files of their own."""
-
-    truth: str | None = None
-    known: str | None = None
-    prior: str | None = None
-    prior_score: str | None = None
-    id: str | None = None
-    features: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    show: Sequence[str] = ()
-    array: str | None = None
-
-    def about_labels(self) -> dict[str, str]:
-        given = {"--truth": self.truth, "--known": self.known, "--prior": self.prior}
-        given["--prior-score"] = self.prior_score
-        return {option: value for option, value in given.items() if value is not None}
 
 
 class Table:
     """`X` holds the columns that have no other use, or is None if none of them has values.
 
-    `labelled` gives the column of each option about labels, or None where it names a file.
+    `labelled` gives the column of each option about labels that names one, and not a file.
     """
 
-    def __init__(self, reader: TableReader, choice: Columns, scratch: Path) -> None:
+    def __init__(self, reader: TableReader, options: ReadOptions) -> None:
         if not reader.n:
             raise ValueError("the file has no rows of data")
-        self.reader, self.scratch, self.n = reader, scratch, reader.n
-        self._id = None if choice.id is None else reader.find(choice.id, "--id")
+        self.reader, self.options, self.n = reader, options, reader.n
+        self._id = None if options.id is None else reader.find(options.id, "--id")
         self.id_name = None if self._id is None else reader.names[self._id]
-        self.shown = reader.find_all(choice.show, "--show")
+        self.shown = reader.find_all(options.show, "--show")
         self.labelled = {
-            option: None
-            if Path(name).is_file() and not reader.matches(name)
-            else reader.find(name, option)
-            for option, name in choice.about_labels().items()
+            option: reader.find(name, option)
+            for option, name in options.labels.items()
+            if reader.matches(name) or not Path(name).is_file()
         }
-        aside = {self._id, *self.labelled.values(), *reader.find_all(choice.ignore, "--ignore")}
-        used = reader.find_all(choice.features, "--features")
+        aside = {self._id, *self.labelled.values(), *reader.find_all(options.ignore, "--ignore")}
+        used = reader.find_all(options.features, "--features")
         if self.labelled.get("--truth") in used:
             raise ValueError("--features must not include the column of --truth")
         self._used = used or [at for at in range(reader.width) if at not in aside]
@@ -97,15 +76,11 @@ class Table:
 
     def describe(self, row: int) -> dict[str, Any]:
         """The cells in `--show`, or else those that help a person: words first, no long vector."""
-        columns = self.shown
-        if not columns:
-            kinds = [c.kind for c in self.X.columns] if isinstance(self.X, Frame) else None
-            used = zip(self._used, kinds or [Kind.NUMBER] * len(self._used), strict=True)
-            last = {at for at, kind in used if kind in COORDINATES}
-            order = sorted(
-                range(len(self.reader.names)), key=lambda at: (at != self._id, at in last)
-            )
-            columns = order[:_SHOWN]
+        last = set(self._used)
+        if isinstance(self.X, Frame):
+            last = set(compress(self._used, (c.kind in COORDINATES for c in self.X.columns)))
+        order = sorted(range(len(self.reader.names)), key=lambda at: (at != self._id, at in last))
+        columns = self.shown or order[:_SHOWN]
         cells = [cell.tolist()[0] for cell in self.reader.cells(columns, row, row + 1)]
         return {
             self.reader.names[at]: cell
@@ -115,39 +90,12 @@ class Table:
 
 
 @contextmanager
-def open_reader(
-    path: Path,
-    dialect: Dialect,
-    mentioned: Sequence[str],
-    array: str | None = None,
-    labels: bool = False,
-) -> Iterator[tuple[TableReader, Path]]:
-    """A file's columns, and a scratch folder for what must be converted, which then goes."""
-    with ExitStack() as stack:
-        folder = tempfile.TemporaryDirectory(prefix="fastrecover-", ignore_cleanup_errors=True)
-        scratch, suffix = Path(stack.enter_context(folder)), path.suffix.lower()
-        if suffix == ".npy":
-            reader = open_npy(path, scratch, labels)
-        elif suffix == ".npz":
-            reader = open_npz(path, scratch, array)
-        else:
-            database = stack.enter_context(closing(connect(scratch / "input")))
-            if suffix in (".parquet", ".pq"):
-                reader = open_parquet(database, path.absolute(), scratch)
-            else:
-                reader = open_text(database, path, scratch, dialect, mentioned)
-        yield reader, scratch
-
-
-@contextmanager
-def open_table(path: Path, choice: Columns, dialect: Dialect) -> Iterator[Table]:
-    given = [
-        *choice.about_labels().values(),
-        choice.id,
-        *choice.features,
-        *choice.ignore,
-        *choice.show,
-    ]
-    mentioned = [name for value in given if value for name in (value, *value.split(","))]
-    with open_reader(path, dialect, mentioned, choice.array) as (reader, scratch):
-        yield Table(reader, choice, scratch)
+def open_reader(path: Path, options: ReadOptions, labels: bool = False) -> Iterator[TableReader]:
+    """A file's columns. A file of `labels` need not have a 2-D array."""
+    suffix = path.suffix.lower()
+    if suffix in NUMPY_SUFFIXES:
+        yield open_npy(path, labels) if suffix == ".npy" else open_npz(path, options.array)
+    else:
+        with connect() as database:
+            parquet = suffix in PARQUET_SUFFIXES
+            yield open_parquet(database, path) if parquet else open_text(database, path, options)
