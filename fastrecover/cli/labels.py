@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.cli.tables.delimited import find_separator, read_lines
+from fastrecover.cli.tables.output import FORMULA
 from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded, listed
 from fastrecover.cli.tables.table import NUMPY_SUFFIXES, PARQUET_SUFFIXES, Table, open_reader
 from fastrecover.points import UNLABELLED
@@ -138,11 +139,8 @@ def _column(reader: TableReader, column: int, option: str) -> Iterator[list[Any]
 
 def _unescaped(label: Any) -> Any:
     """Without the mark that keeps a spreadsheet from running it."""
-    return (
-        re.sub(r"^'(?=\s*[-+=@\uff0d\uff0b\uff1d\uff20])", "", label)
-        if isinstance(label, str)
-        else label
-    )
+    marked = isinstance(label, str) and label.startswith("'") and FORMULA.match(label, 1)
+    return label[1:] if marked else label
 
 
 def _one_column(path: Path, encoding: str, n: int, option: str) -> list[str]:

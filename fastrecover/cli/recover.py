@@ -113,8 +113,7 @@ def recover(file: Path, as_json: bool, **options: Any) -> None:
         table = Table(stack.enter_context(open_reader(file, reading)), reading)
         truth, known, prior = (read_labels(table, name) for name in _LABELS)
         scores = read_scores(table)
-        bare = table.X is None and prior is not None
-        X, features = (None, []) if bare else table.points(stated=assume is not None)
+        X, features = (None, []) if table.bare and prior else table.points(assume is not None)
         kind = PairRecovery if options["pairs"] else Recovery
         start = partial(kind, X, assume, journal=journal, **{o: options[o] for o in _FOR_THE_RUN})
         run, spell = _begin(start, known, prior, scores, options["pairs"])
@@ -248,7 +247,5 @@ def _count_wrong(result: Result, truth: Ints, classes: list[Any]) -> int:
     wrong = 0
     for start, stop in pieces(len(truth)):
         ours, theirs = renamed[result.codes[start:stop]], truth[start:stop]
-        wrong += int(
-            np.count_nonzero((ours != theirs) & (ours != UNLABELLED) & (theirs != UNLABELLED))
-        )
+        wrong += int(((ours != theirs) & (ours != UNLABELLED) & (theirs != UNLABELLED)).sum())
     return wrong

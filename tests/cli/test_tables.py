@@ -92,6 +92,7 @@ NOTED = {
         "a row counter",
     ),
     "dates": (CLEAN.replace("\n", ",2020-01-31\n").replace("2020-01-31", "day", 1), "dates"),
+    "rows of separators": (CLEAN.replace("b,", ',,,\n"","","",""\nb,'), r"empty rows \(2\)"),
     "empty rows": (CLEAN.replace("b,", ",,,\n  \nb,") + ",,\n", r"empty rows \(3\)"),
 }
 REFUSED = {
@@ -121,6 +122,7 @@ REFUSED = {
     "two of a name": (CLEAN.replace(",y,", ",kind,"), "2 columns are called 'kind'"),
     "other name": (CLEAN.replace("kind", "sort"), "no column 'kind', only 'name', 'x'"),
     "encoding": (CLEAN.replace("b", "é").encode("cp1252"), "--encoding"),
+    "only words": ("name,x,kind\na,one,k\nb,two,k\n", r"unlike these columns: 'x' \(text\)"),
     "header only": ("name,x,kind\n", "no rows"),
     "nothing": ("", "is empty"),
 }

@@ -14,7 +14,6 @@ import re
 import statistics
 import warnings
 import zlib
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -50,9 +49,10 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def open_text(database: Any, path: Path, options: ReadOptions) -> TableReader:
+    """The file is read once, as it may be a pipe, into a copy that has one kind of line end."""
     with (
         TemporaryDirectory(prefix="fastrecover-") as folder,
-        open(Path(folder, "copy"), "w+", encoding="utf-8") as text,  # Unlike a pipe, it can seek.
+        open(Path(folder, f"copy of {path.stem}"), "w+", encoding="utf-8") as text,
     ):
         longest = max(map(text.write, read_lines(path, options.encoding)), default=0)
         limit_memory(database, longest // _VALUE_BYTES)
@@ -149,29 +149,28 @@ def _rows(text: TextIO, separator: str, width: int, skipped: int) -> Iterator[st
     """The rows under the header. Any line that has a value is in one of them, or is refused."""
     text.seek(0)
     filled = (line for line in islice(text, skipped, None) if line.strip())
-    widths = Counter(len(x.split()) if separator == " " else x.count(separator) + 1 for x in filled)
+    widths = {len(x.split()) if separator == " " else x.count(separator) + 1 for x in filled}
     text.seek(0)
     lines: Iterable[str] = islice(text, skipped, None)
-    whole, count, empty, last = widths.keys() == {width}, 0, 0, ""
-    if whole and separator == "\t":  # Each line is a row, so no quotation may reach the next.
+    whole, tabs, empty, last = widths == {width}, separator == "\t", 0, ""
+    if whole and tabs:  # Each line is a row, so no quotation may reach the next.
         lines = (_STRAY_QUOTE.sub(_quoted, line) if '"' in line else line for line in lines)
-    for start, _, row in _records(lines, separator, True, skipped):
+    for start, stop, row in _records(lines, separator, True, skipped):
         cells = row.count(_CUT) + 1
+        if stop - start > 1 and (whole or tabs) and row.count(separator) >= width - 1 > 0:
+            raise ValueError(
+                f"a quotation mark in line {start + 1} joins {stop - start} lines that look like "
+                'rows: write a cell that has one as "a ""b"" c", in quotes and with it doubled'
+            )
         if not row.strip():
             empty += 1
         elif cells == width or cells > width > row.rstrip().count(_CUT):
-            count, last = count + 1, row
-            yield row
+            yield (last := row)
         else:
             raise ValueError(
                 f"line {start + 1} has {'fewer' if cells < width else 'more'} than {width} cells, "
                 f"with {separator!r} as the separator: {row.replace(_CUT, separator)!r:.100}"
             )
-    if count < widths[width] and (whole or separator == "\t") and width > 1:
-        raise ValueError(
-            f"a quotation mark joins {widths[width] - count + 1} lines that each look like a row: "
-            'write a cell that has one as "a ""b"" c", in quotes and with the mark doubled'
-        )
     if empty:
         warnings.warn(f"passed over empty rows ({empty})", stacklevel=1)
     if folded(last.partition(_CUT)[0]) in ("total", "sum"):

@@ -22,7 +22,7 @@ SUFFIXES = (".csv", ".tsv", ".parquet", ".npy")
 _COLUMNS = ("label", "source", "probability")
 _SOURCES = np.array([source.name.lower() for source in sorted(Source)], object)
 _DIGITS = 10**4  # Probabilities are rounded down, so that 1 means certain.
-_FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
+FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0d\uff0b\uff1d\uff20]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -94,5 +94,5 @@ def _texts(classes: Sequence[Hashable]) -> list[str]:
 
 def _inert(cell: Any) -> Any:
     """A cell that a spreadsheet shows as text, where it would have run it."""
-    risky = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    risky = isinstance(cell, str) and FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell

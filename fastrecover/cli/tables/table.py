@@ -22,7 +22,7 @@ _SHOWN, _SHORT = 16, 80  # At the prompt: columns, and the characters of a vecto
 
 
 class Table:
-    """`X` holds the columns that have no other use, or is None if none of them has values.
+    """`X` holds the columns that have no other use, if any. A `bare` table has no features.
 
     `labelled` gives the column of each option about labels that names one, and not a file.
     """
@@ -45,8 +45,7 @@ class Table:
             raise ValueError("--features must not include the column of --truth")
         self._used = used or [at for at in range(reader.width) if at not in aside]
         self.X = reader.points(self._used, bool(used)) if self._used else None
-        if isinstance(self.X, Frame) and not (self.X.width or used):
-            self.X = None
+        self.bare = not (used or (self.X.width if isinstance(self.X, Frame) else self._used))
 
     def ids(self, start: int, stop: int) -> NDArray[Any]:
         """The ids of these rows, which are their numbers if there is no id column."""
@@ -57,7 +56,7 @@ class Table:
     def points(self, stated: bool) -> tuple[Points, list[str]]:
         """The points for a run with or without a stated assumption, and their columns' names."""
         if self.X is None:
-            raise ValueError("no column of numbers or categories is left to be a feature")
+            raise ValueError("no column is left to be a feature")
         points = as_points(self.X, "the table", "stand_in" if stated else "encode")
         if not isinstance(points, FramePoints):
             return points, [self.reader.names[at] for at in self._used]
