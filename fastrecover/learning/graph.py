@@ -14,8 +14,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from fastrecover.learning.members import LEAST_SHARE, Fit, Member
 from fastrecover.learning.model import Rows, squared_distances
-from fastrecover.learning.threads import map_on_threads
 from fastrecover.points.groups import rows_by_code
+from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.learning.selection import keep_nearest
 

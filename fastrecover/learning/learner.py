@@ -25,8 +25,8 @@ from fastrecover.learning.model import (
 )
 from fastrecover.learning.prior import PriorAlone, PriorTable
 from fastrecover.learning.stack import Stack
-from fastrecover.learning.threads import serial_blas
 from fastrecover.points import Codes, Points, TopK
+from fastrecover.threads import serial_blas
 from fastrecover_kernels.jit import Floats, Ints
 
 _SAMPLE = 2**13  # In few columns, so many rows make as good a neighbour graph as all of them do.

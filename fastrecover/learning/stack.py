@@ -25,7 +25,7 @@ from fastrecover.learning.members import (
 )
 from fastrecover.learning.model import Guess, History, Model, Rows, Scorer, pieces
 from fastrecover.learning.prior import PriorTable
-from fastrecover.learning.threads import map_on_threads
+from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 8  # Of an answer's classes, the record keeps the scores of the likeliest few.

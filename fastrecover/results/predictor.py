@@ -11,12 +11,12 @@ from scipy.special import softmax
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.learning.learner import Classifier
 from fastrecover.learning.model import pieces
-from fastrecover.learning.threads import map_on_threads
 from fastrecover.points import UNLABELLED, Codes, Points, as_points
 from fastrecover.strategies.answers import Answers, code_table
 from fastrecover.strategies.closure import ClosureStrategy
 from fastrecover.strategies.guess_and_audit import fitted_learner
 from fastrecover.strategies.strategy import Outcome, RunContext
+from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Floats, Ints
 
 

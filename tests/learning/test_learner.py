@@ -11,7 +11,7 @@ from fastrecover.learning import members
 from fastrecover.learning.calibration import Calibration
 from fastrecover.learning.graph import nearest_neighbours
 from fastrecover.learning.model import Guess, History, Scaler
-from fastrecover.learning.threads import serial_blas
+from fastrecover.threads import serial_blas
 
 
 def rows_of(X):

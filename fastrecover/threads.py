@@ -1,4 +1,4 @@
-"""Threads for the learner: our own, over fixed pieces of work, with BLAS held to one in each.
+"""Threads for matrix products: our own, over fixed pieces of work, with BLAS held to one in each.
 
 So no result depends on the number of threads, and BLAS's idle threads do not spin in the way of
 the kernels.
