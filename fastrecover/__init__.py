@@ -24,8 +24,7 @@ from fastrecover.metrics.pseudometrics import Mahalanobis, Projection
 from fastrecover.results.result import Explanation, Result, Violation
 from fastrecover.run.pairs import PairRecovery, SameClusterOracle
 from fastrecover.run.paper import cheatrec, concept_rec, mrec
-from fastrecover.run.recover import recover
-from fastrecover.run.recovery import Recovery
+from fastrecover.run.recover import Recovery, recover
 from fastrecover.storage.journal import JournalError
 from fastrecover.strategies.strategy import Forecast, Source
 

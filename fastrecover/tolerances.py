@@ -6,6 +6,9 @@ arithmetic, each stated beside the sum that it bounds.
 
 from typing import NamedTuple
 
+EPSILON = 2.0**-52
+"""The spacing of float64 at 1."""
+
 ROOM = 1e-9
 """How far inside a rule's boundary a row must lie to be proved. It is far above float64 rounding,
 so a row exactly on the boundary, as one is when gamma is the measured margin, is asked about."""
@@ -37,7 +40,7 @@ roundings. Taking noise for a dimension only costs questions."""
 MEASURING = PROVING._replace(off_hull=8, widens=True)
 """For margins: readier than a proof to put a foreign point on a flat cluster, so safe for one."""
 
-LEAST_NOISE = 32 * 2.0**-52
+LEAST_NOISE = 32 * EPSILON
 """Of a column's spread: what centring it and rotating it in float64 can leave."""
 
 LEAST_PUSH = 100 * ROOM
@@ -65,9 +68,6 @@ LEVEL_SLACK = 1e-11
 LP_FEASIBILITY, LP_ZERO = 1e-10, 1e-12
 """The least that HiGHS allows for its feasibility tolerances, and for the entries that it drops.
 They are absolute, and apply to whitened coordinates. Its answers are checked afterwards."""
-
-EPSILON = 2.0**-52
-"""The spacing of float64 at 1."""
 
 CHORD_ERROR = 8 * EPSILON
 """The rounding in the chord between two rows scaled to length 1. Nearer rows are parallel.

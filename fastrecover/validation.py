@@ -152,6 +152,13 @@ def as_count(value: Any, name: str, low: int = 0) -> int:
     return int(value)
 
 
+def as_row(value: Any, n: int) -> int:
+    """A position among the n rows of X."""
+    if (row := as_count(value, "a row")) >= n:
+        raise ValueError(f"row {row} is not in X, which has {n} rows")
+    return row
+
+
 def as_n_jobs(value: Any) -> int | None:
     if value is not None and as_count(value, "n_jobs", -sys.maxsize) == 0:
         raise ValueError("n_jobs must be a number of threads, or -1 for all, not 0")

@@ -30,8 +30,7 @@ from fastrecover.run.base import Run
 from fastrecover.run.options import Options
 from fastrecover.run.pairs import PairRecovery
 from fastrecover.run.progress import compile_notice
-from fastrecover.run.recover import feed
-from fastrecover.run.recovery import Recovery
+from fastrecover.run.recover import Recovery, feed
 from fastrecover.storage.files import as_path, check_writable, same_file
 from fastrecover.strategies.strategy import Source
 from fastrecover_kernels.jit import Ints

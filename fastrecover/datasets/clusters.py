@@ -1,4 +1,7 @@
-"""Random clusters, pushed together until their margin is only just above the one asked for."""
+"""Random clusters, pushed together until their margin is only just above the one asked for.
+
+The margin holds by construction: a known plane or radius parts every two clusters.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,6 +13,7 @@ from fastrecover.validation import as_count, as_number, as_rng
 from fastrecover_kernels.jit import Floats, Ints
 
 _LIMIT = 1e6  # On gamma, condition and imbalance. Far past it, rounding would eat the margin.
+_SLACK, _LEAST_MARGIN = 1.05, 0.001  # They keep the margin above gamma despite rounding, even at 0.
 _HOLE, _LEAST_RADIUS = 0.9, 0.01  # A ring's inner radius over its outer, and the smallest ring's.
 
 
@@ -150,7 +154,7 @@ def make_rings(n: int, k: int, gamma: float, seed: Any = None) -> tuple[Floats, 
 
 
 def _just_above(gamma: float) -> float:
-    return 1.05 * as_number(gamma, "gamma", 0, _LIMIT) + 0.001
+    return _SLACK * as_number(gamma, "gamma", 0, _LIMIT) + _LEAST_MARGIN
 
 
 def _sizes(n: int, k: int, imbalance: float = 1.0) -> list[int]:

@@ -1,1 +1,1 @@
-"""Hulls, ellipsoids, distances and margins."""
+"""Convex geometry: affine frames, hulls, ellipsoids, sampling and the hull margin."""

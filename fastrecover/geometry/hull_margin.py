@@ -54,7 +54,7 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
         points.validate()
         members = rows_by_code(codes, len(classes))
         low, high = np.array([_extent(points, rows) for rows in members]).transpose(1, 0, 2)
-        found = []
+        levels, witnesses = {}, {}
         for c, rows in enumerate(members):
             # Each column is a direction, so the gaps between boxes bound the levels below.
             with np.errstate(all="ignore"):
@@ -67,11 +67,8 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
                     break
                 if other != c:
                     search.among(members[other])
-            found.append(search)
-    return Margin(
-        {label: search.level for label, search in zip(classes, found, strict=True)},
-        {label: search.witness for label, search in zip(classes, found, strict=True)},
-    )
+            levels[classes[c]], witnesses[classes[c]] = search.level, search.witness
+    return Margin(levels, witnesses)
 
 
 def _chunks(points: ArrayPoints, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
@@ -81,6 +78,7 @@ def _chunks(points: ArrayPoints, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
 
 
 def _extent(points: ArrayPoints, rows: Ints) -> Floats:
+    """The low and high corners of these rows' bounding box."""
     boxes = np.array([(X.min(axis=0), X.max(axis=0)) for _, X in _chunks(points, rows)], float)
     return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
@@ -99,7 +97,7 @@ class _Search:
         self._use(members[:: 1 + len(members) // _FIRST_VERTICES])
         while len(off_span := self._measure_radius()):
             self._use(np.append(self.vertices, off_span))
-        self._ball = self.frame
+        self._ball = self.frame  # In it, the cluster lies within `_radius` of the origin.
 
     def _use(self, vertices: Ints) -> None:
         self.vertices = vertices
@@ -136,6 +134,7 @@ class _Search:
             batch = min(2 * batch, _LARGEST_BATCH)
 
     def _cutoff(self) -> float:
+        """A row with a floor this high cannot lower `level` by more than the LP's own gap."""
         return self.level * (1 - 2 * LEVEL_GAP) - 2 * LEVEL_GAP
 
     def _refine(self, rows: Ints, X: Floats, left: Ints, floors: Floats, batch: int) -> None:

@@ -23,6 +23,7 @@ _STEPS = 20_000  # In one round, after which the forms are computed afresh.
 _WORK = 2**30  # Multiplications in one round, so that Ctrl-C is heard.
 _LEAST_GAP = 64 * EPSILON  # Rounding hides any smaller one.
 _STOP, _AIM = 0.9, 0.8  # Shares of `tol`, which leave room for rounding and for inactive points.
+_LEAST_NEWCOMERS, _SPARE_A_DIMENSION, _HIGH_RANK = 32, 4, 64  # Size a round's new active points.
 _GAIN = 16  # A round cuts the gap by at most this factor, as its active set may still be wrong.
 
 
@@ -121,8 +122,9 @@ def enclose(frame: Frame, tol: float) -> Rounding:
     weights[frame.corners] = 1 / (rank + 1)
     if not rank:
         return Rounding(np.empty(0), np.empty((0, 0)), 0.0, weights)
+    tol = max(tol, _LEAST_GAP)
     # An optimum rests on up to rank (rank + 3) / 2 points, and on far fewer at a high rank.
-    tol, newcomers = max(tol, _LEAST_GAP), 32 + rank * min(rank, 64) // 2 + 4 * rank
+    newcomers = _LEAST_NEWCOMERS + rank * min(rank, _HIGH_RANK) // 2 + _SPARE_A_DIMENSION * rank
     for round_ in range(_ROUNDS + 1):
         support = np.flatnonzero(weights)
         center = weights[support] @ Y[support]

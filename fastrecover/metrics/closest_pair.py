@@ -1,7 +1,8 @@
-"""The exact closest pairs between groups of rows that need not fit in memory.
+"""The exact closest pairs between groups of rows that need not fit in memory, by branch and bound.
 
 Rows are read in pieces, and each piece is indexed and searched by the others. Before that, balls
-about a sample of each group rule out the rows that are too far from any other group to matter.
+about a sample of each group rule out the rows that are too far from any other group to matter. A
+row is dropped only when the triangle inequality shows that it is in no closer pair.
 """
 
 import math
@@ -27,7 +28,7 @@ _LEAST_SAMPLE = 8  # Of each group, when there are very many.
 _FEW = 128  # A group no larger is not searched for repeats.
 _BALLS = (1, 16, 256, 256, 1024)  # For each group, in successive rounds of narrowing.
 _STRIDES = (401, 20, 1)  # A few queries go first, so that the others have a bound to prune with.
-_WORTH_BALLS = 8 * _SAMPLE  # A smaller piece is quicker to search whole.
+_WORTH_BALLS = 8  # Times `_SAMPLE`. A smaller piece is quicker to search whole.
 _BALL_QUANTILE = 0.9  # Balls of twice this quantile of a sample's spacing cover most other rows.
 
 
@@ -40,6 +41,8 @@ class RowPair(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """Rows in memory: their numbers, their groups' codes, and their images."""
+
     numbers: Ints
     codes: Ints
     X: Floats
@@ -50,7 +53,7 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowGroups:
     """Groups of rows of the points, each with a code. They are read as images under `metric`."""
 
     points: Points
@@ -137,7 +140,7 @@ class _Nearest:
         self.metric = metric
         self.lengths, self.ends = np.full(count, np.inf), np.full((count, 2), -1)
 
-    def search(self, queries: Rows, targets: Rows) -> None:
+    def search(self, queries: RowGroups, targets: RowGroups) -> None:
         alone = queries is targets and len(targets) <= targets.piece_size
         for held in targets.pieces():
             if alone and isinstance(self.metric, TreeMetric):
@@ -162,7 +165,7 @@ class _Nearest:
 
         A sample's small balls stand for the rows inside them, and the other rows for themselves.
         """
-        if piece.X.shape[1] > GRID_COLUMNS or len(piece.X) < _WORTH_BALLS:
+        if piece.X.shape[1] > GRID_COLUMNS or len(piece.X) < _WORTH_BALLS * _SAMPLE:
             return piece
         sampled = np.arange(0, len(piece.X), len(piece.X) // _SAMPLE)
         centres = piece.some(sampled)
@@ -189,8 +192,8 @@ class _Nearest:
         return piece.some(np.flatnonzero(keep.take(balls)))
 
     def narrow(
-        self, metric: TreeMetric, queries: Rows, targets: Rows, balls: int
-    ) -> tuple[Rows, Rows]:
+        self, metric: TreeMetric, queries: RowGroups, targets: RowGroups, balls: int
+    ) -> tuple[RowGroups, RowGroups]:
         """Drop the rows that are too far from balls around the other side to improve any pair."""
         size = _LEAST_SAMPLE + min(_SAMPLE, targets.piece_size) // len(targets.groups)
         self.search(queries.sample(size), targets.sample(size))
@@ -204,7 +207,7 @@ class _Nearest:
         return queries, targets.where(np.concatenate(keep))
 
 
-def _cover(metric: TreeMetric, rows: Rows, balls: int, extra: Floats) -> TreeIndex:
+def _cover(metric: TreeMetric, rows: RowGroups, balls: int, extra: Floats) -> TreeIndex:
     """An index of a few rows of each group, which between them reach its `extra` beyond it."""
     centres, codes, reaches = [], [], []
     for group in rows.groups:
@@ -223,7 +226,7 @@ def _cover(metric: TreeMetric, rows: Rows, balls: int, extra: Floats) -> TreeInd
     return cover
 
 
-def closest_pairs(queries: Rows, targets: Rows) -> list[RowPair]:
+def closest_pairs(queries: RowGroups, targets: RowGroups) -> list[RowPair]:
     """For each code, the nearest pair of a query with that code and a target without it."""
     metric, sides = queries.metric, (queries.points, targets.points)
     plain = metric.plain

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastrecover.metrics.closest_pair import Rows, closest_pairs
+from fastrecover.metrics.closest_pair import RowGroups, closest_pairs
 from fastrecover.metrics.farthest_pair import farthest_pair
 from fastrecover.metrics.forms import Metrics
 from fastrecover.metrics.pseudometrics import Metric
@@ -66,7 +66,7 @@ def _one(metric: Any) -> Metrics:
     return metrics
 
 
-def _all_rows(points: Points, metric: Metric, name: str, code: int) -> Rows:
+def _all_rows(points: Points, metric: Metric, name: str, code: int) -> RowGroups:
     if not points.n:
         raise ValueError(f"{name} has no rows")
-    return Rows(points, metric, [(code, range(points.n))]).distinct()
+    return RowGroups(points, metric, [(code, range(points.n))]).distinct()

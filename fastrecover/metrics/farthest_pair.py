@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from fastrecover.metrics.closest_pair import Piece, RowPair, Rows
+from fastrecover.metrics.closest_pair import Piece, RowGroups, RowPair
 from fastrecover.metrics.pseudometrics import Metric, TreeMetric
 from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Floats
@@ -19,7 +19,7 @@ _SAMPLE = 1024  # Rows from which a centre is chosen. Any centre is safe.
 _FIRST_BAND, _BANDS = 32, 8  # The outermost queries set a bound, and each later band raises it.
 
 
-def farthest_pair(rows: Rows) -> RowPair:
+def farthest_pair(rows: RowGroups) -> RowPair:
     """The two rows farthest apart. A single row is paired with itself."""
     metric, search = rows.metric, _FarthestPair(rows.metric.plain)
     if len(rows) <= min(_FEW, rows.piece_size):
@@ -62,7 +62,7 @@ class _FarthestPair:
             return np.full(len(X), np.inf)
         return self.metric.between(X, self.centre)[:, 0] * (1 + ROOM)
 
-    def narrow(self, rows: Rows) -> Rows:
+    def narrow(self, rows: RowGroups) -> RowGroups:
         """Choose a centre, and keep the rows far enough from it to be in a wider pair."""
         sample = next(rows.sample(_SAMPLE).pieces())
         a, b = self._double_sweep(sample, 0)

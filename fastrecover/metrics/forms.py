@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from fastrecover_kernels.metric.user_distance import call_on_pairs
 MAX_PRECOMPUTED = 200_000  # Such a matrix is already 160 GB in float32.
 _TILE = 256  # The side of a square of a matrix that stays in the cache, with its mirror image.
 
+# SciPy fits these to whichever rows it is given, so each is refused with what to pass instead.
 _FITTED = {
     "mahalanobis": "Mahalanobis(np.linalg.inv(np.cov(X.T)))",
     "seuclidean": "Mahalanobis(np.diag(1 / X.var(axis=0, ddof=1)))",
@@ -51,6 +53,8 @@ class _External(Metric):
 
 
 class SciPyMetric(_External):
+    """A distance that `scipy.spatial.distance.cdist` knows by name."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -160,13 +164,11 @@ class Precomputed(Metric):
             raise ValueError(
                 f"X must hold distances, but row {row} is {self.matrix[row, row]} from itself"
             )
-        symmetric, side = True, _TILE
-        for top in range(0, len(self.matrix), side):
-            for left in range(top, len(self.matrix), side):
-                tile = self.matrix[top : top + side, left : left + side]
-                mirror = self.matrix[left : left + side, top : top + side].T
-                if np.array_equal(tile, mirror):
-                    continue
+        symmetric = True
+        for top, left in combinations_with_replacement(range(0, len(self.matrix), _TILE), 2):
+            tile = self.matrix[top : top + _TILE, left : left + _TILE]
+            mirror = self.matrix[left : left + _TILE, top : top + _TILE].T
+            if not np.array_equal(tile, mirror):
                 symmetric = False
                 for row, column in np.argwhere(abs(tile.astype(np.float64) - mirror) > noise):
                     raise ValueError(
@@ -191,6 +193,7 @@ class Precomputed(Metric):
 
 
 def _largest_entry(points: ArrayPoints) -> float:
+    """Of a matrix of distances. An entry that is negative beyond rounding is refused."""
     most = max((float(block.max()) for _, block in points.blocks()), default=0.0)
     for start, block in points.blocks():
         if block.min() < -NEGATIVE_DISTANCE * most:

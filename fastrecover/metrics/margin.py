@@ -8,11 +8,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from fastrecover.geometry.margin import Margin
-from fastrecover.metrics.closest_pair import Rows, closest_pairs
+from fastrecover.metrics.closest_pair import RowGroups, closest_pairs
 from fastrecover.metrics.farthest_pair import farthest_pair
 from fastrecover.metrics.forms import Metrics
 from fastrecover.points import Points, complete_points
-from fastrecover.points.groups import rows_by_code
+from fastrecover.points.groups import groups
 from fastrecover.points.labels import encode_labels
 from fastrecover_kernels.jit import Ints
 
@@ -53,22 +53,22 @@ def measure_margin(
     metrics: Metrics, points: Points, codes: Ints, classes: Sequence[Hashable]
 ) -> Margin:
     """The margin of coded rows. A class that has no row is left out."""
-    groups = [(c, rows) for c, rows in enumerate(rows_by_code(codes, len(classes))) if len(rows)]
-    of = {code: metrics.of(classes[code]) for code, _ in groups}
-    shared = len(set(of.values())) == 1
-    everything = Rows(points, of[groups[0][0]], groups).distinct()
+    clusters = list(groups(codes))
+    of = {code: metrics.of(classes[code]) for code, _ in clusters}
+    shared = len(set(of.values())) == 1  # Under one metric, one search serves every cluster.
+    everything = RowGroups(points, of[clusters[0][0]], clusters).distinct()
     gaps = closest_pairs(everything, everything) if shared else []
     margins: dict[Hashable, float] = {}
     witnesses: dict[Hashable, tuple[int, ...]] = {}
     for code, numbers in everything.groups:
-        own = Rows(points, of[code], [(1, numbers)])
+        own = RowGroups(points, of[code], [(1, numbers)])
         if shared:
             length, member, foreign = gaps[code]
         else:
             others = [(0, rows) for other, rows in everything.groups if other != code]
-            length, foreign, member = closest_pairs(Rows(points, of[code], others), own)[0]
+            length, foreign, member = closest_pairs(RowGroups(points, of[code], others), own)[0]
         label, span = classes[code], farthest_pair(own)
-        if max(span.length, length if len(groups) > 1 else 0.0) == math.inf:
+        if max(span.length, length if len(clusters) > 1 else 0.0) == math.inf:
             raise ValueError(f"the distances of label {label!r} overflow: scale the rows down")
         margins[label] = length / span.length if span.length else math.inf if length else 0.0
         witnesses[label] = (foreign, member, span.first, span.second) if member >= 0 else ()

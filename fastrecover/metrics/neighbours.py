@@ -1,11 +1,11 @@
 """Searching a fixed set of rows under a metric. Get an index from `Metric.index(X)`.
 
 An index answers by position in X, and -1 means "none". Rows may be tagged: a search with a code
-passes over the rows tagged with it, and every search passes over those tagged `GONE`.
+passes over the rows tagged with it, and every search passes over those tagged `GONE`. A row may
+also have a reach, a radius of its own, and then reaches the queries within it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -50,7 +50,8 @@ class Index(ABC):
         return self._extreme(Q, -1, above, GONE)
 
     @abstractmethod
-    def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found: ...
+    def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found:
+        """The row of least `sign` times its distance."""
 
     @abstractmethod
     def tag(self, positions: Ints, tags: Ints | int) -> None:
@@ -85,8 +86,9 @@ class ScanIndex(Index):
 
     def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found:
         positions, scores = np.full(len(Q), -1), sign * np.full(len(Q), bound, np.float64)
-        for code, queries in _by_code(codes, len(Q)):
-            live = self._live(code)
+        codes = np.broadcast_to(codes, len(Q))
+        for code in np.unique(codes).tolist():
+            queries, live = np.flatnonzero(codes == code), self._live(code)
             if not len(live):
                 continue
             rows = self.X[live]
@@ -121,10 +123,8 @@ class ScanIndex(Index):
     def _match(self, Q: Floats, rows: Floats, reach: Floats) -> Ints:
         """For each query, one of `rows` that reaches it. A query that has one tries no more."""
         found, left = np.full(len(Q), -1), np.arange(len(Q))
-        strides = -(
-            -len(rows) // _ROWS_A_TRY
-        )  # Each stride is spread over the rows, to cover the most.
-        for first in range(strides):
+        strides = -(-len(rows) // _ROWS_A_TRY)
+        for first in range(strides):  # Each try is spread over the rows, to cover the most.
             part = np.arange(first, len(rows), strides)
             for some in (left[chunk] for chunk in chunks(len(left), _ROWS_A_TRY + Q.shape[1])):
                 near = self.metric.between(Q[some], rows[part]) <= reach[part]
@@ -134,9 +134,3 @@ class ScanIndex(Index):
             if not len(left):
                 break
         return found
-
-
-def _by_code(codes: Any, count: int) -> Iterator[tuple[int, Ints]]:
-    codes = np.broadcast_to(codes, count)
-    for code in np.unique(codes).tolist():
-        yield code, np.flatnonzero(codes == code)

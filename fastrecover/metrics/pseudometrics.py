@@ -44,6 +44,7 @@ class Metric(ABC):
 
     @property
     def plain(self) -> "Metric":
+        """The distance between images."""
         return self
 
     @abstractmethod
@@ -94,6 +95,7 @@ class TreeMetric(Metric):
         return length
 
     def from_image(self, length: Any) -> Any:
+        """The inverse of `to_image`."""
         return length
 
     def sure_radius(self, reach: Any) -> Any:
@@ -230,7 +232,8 @@ class _Linear(TreeMetric):
             bound._origin = np.sort(points.take(rows), axis=0)[len(rows) // 2].astype(np.float64)
         return bound
 
-    def _map(self, X: Floats, origin: Floats, factor: Floats) -> Floats:
+    def _map(self, X: Floats, origin: Floats) -> Floats:
+        factor = self._factor
         out = np.empty((len(X), factor.shape[1]))
         arguments = frozen(X), frozen(origin), frozen(factor), out
         parallel.run(distance.transform, len(X), 2 * len(factor) + factor.size / 8, *arguments)
@@ -239,11 +242,12 @@ class _Linear(TreeMetric):
         return frozen(out)
 
     def embed(self, X: Floats) -> Floats:
-        return self._map(X, self._origin, self._factor)
+        return self._map(X, self._origin)
 
     def _with_error(self, A: Floats, B: Floats) -> tuple[Floats, Floats]:
+        """Each pair's distance, and a bound on its rounding."""
         gaps, zero = np.subtract(A, B, dtype=np.float64), np.zeros_like(self._origin)
-        lengths = _norms(self._map(gaps, zero, self._factor))
+        lengths = _norms(self._map(gaps, zero))
         error = (len(zero) + 2) * EPSILON * (np.abs(gaps) @ _norms(self._factor))
         return lengths, np.where(lengths > 0, error, 0.0)
 

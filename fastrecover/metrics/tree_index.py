@@ -1,5 +1,7 @@
 """The index of the compiled metrics: a ball tree over the images of the rows.
 
+An image is a row as the kernels measure it (see `TreeMetric`), and a slot is its place in the tree.
+
 Where the tree cannot prune, as in high dimension, a search gives up after its `patience` in
 distances. `nearest` and `farthest` then finish by brute force, and so stay exact. `reaching` and
 `remove_within` do not: they may miss a row, but never report one that is out of reach.
@@ -46,8 +48,8 @@ _GRID_REACHES = 0.8, 0.5, 0.2  # Clusters differ in reach, so each of these quan
 _FINER = 1.3  # if it is this much finer than the one before.
 
 
-class Embedding(Protocol):
-    """What the tree needs of a `TreeMetric`, where each member is described."""
+class Images(Protocol):
+    """What the tree needs of a `TreeMetric`, which describes each of these."""
 
     kind: int
     rough_images: bool
@@ -66,11 +68,11 @@ def _listing(size: int) -> Listing:
 
 
 class TreeIndex(Index):
-    def __init__(self, metric: Embedding, X: Floats, rows: Ints | None = None) -> None:
+    def __init__(self, metric: Images, X: Floats, rows: Ints | None = None) -> None:
         """Index X[rows], or all of X. Their images are the only copy that is made of them."""
         rows = np.arange(len(X)) if rows is None else rows
         self.metric, self.dtype = metric, X.dtype
-        self.X = X.take(rows, axis=0) if metric.rough_images else None
+        self.X = X.take(rows, axis=0) if metric.rough_images else None  # To measure pairs again.
         like = metric.embed(X[:0])
         n, m = len(rows), like.shape[1]
         images = np.empty((n, m), like.dtype)
@@ -159,6 +161,7 @@ class TreeIndex(Index):
         self.reach = reach
         self.tree.reach[self.slots] = self.metric.sure_radius(reach)
         ball_tree.refresh(self.tree, np.arange(len(reach), dtype=np.int32))
+        # In few columns, hashed grids of about one reach a cell answer most queries first.
         self._grids: list[tuple[float, Ints]] = []
         coarser = math.inf if self.tree.X.shape[1] <= GRID_COLUMNS else 0.0
         for side in np.quantile(self.tree.reach, _GRID_REACHES, method="lower").tolist():
@@ -195,6 +198,7 @@ class TreeIndex(Index):
         return (queries.found >= 0) | queries.unfinished
 
     def _list(self, Q: Floats, mode: int, code: int, radius: float) -> tuple[Ints, Found]:
+        """Search for all rows within `radius`. Returns the query that found each, and the rows."""
         if len(self._listing.lengths) < len(self.slots):
             self._listing = _listing(len(self.slots))
         queries = self._queries(self._images(Q), math.nextafter(radius, math.inf), code)

@@ -1,5 +1,6 @@
 """The rows of each cluster."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -18,3 +19,10 @@ def rows_by_code(codes: Ints, count: int) -> list[Ints]:
     order, ends = np.empty(len(codes), row_type(len(codes))), np.zeros(count + 1, np.int64)
     sort_by_code(np.require(codes, np.int32, ["C", "W"]), order, ends)
     return [order[start:stop] for start, stop in pairwise(ends.tolist())]
+
+
+def groups(codes: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each code that occurs, other than -1, with its rows."""
+    for code, rows in enumerate(rows_by_code(codes, int(codes.max(initial=-1)) + 1)):
+        if len(rows):
+            yield code, rows

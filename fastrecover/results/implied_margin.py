@@ -13,8 +13,9 @@ from fastrecover.strategies.closure import ClosureStrategy
 from fastrecover.strategies.strategy import RunContext
 
 _MEASURED = 2**20  # Values of X. With more, the margin is measured on a sample.
-_SHORT, _SHORT_OF_A_SAMPLE = 0.9, 0.8  # More rows can only lower a margin, so gamma stays under it.
-_HIGHEST, _LOWEST = 1.0, 0.004  # Below that, no run of a few hundred answers floods a cluster.
+# The share of the measured margin that is tried first. More rows can only lower a sample's.
+_SHARE_OF_EXACT, _SHARE_OF_SAMPLED = 0.9, 0.8
+_HIGHEST, _LOWEST = 1.0, 0.004  # Of gamma. Under the lowest, a few hundred answers prove little.
 _TRIES = 3  # Each halves gamma, which makes the claim stronger, and costs a pass over X.
 
 
@@ -26,7 +27,7 @@ def implied_margin(context: RunContext, family: MarginAssumption, codes: Codes) 
     gamma, best = _HIGHEST, None
     if len(classes) > 1:
         margin = family.measure(points.take(rows), points.get(codes, rows), classes)
-        gamma = min(gamma, margin * (_SHORT if size == points.n else _SHORT_OF_A_SAMPLE))
+        gamma = min(gamma, margin * (_SHARE_OF_EXACT if size == points.n else _SHARE_OF_SAMPLED))
     for _ in range(_TRIES):
         gamma = float(f"{gamma:.2g}")
         if gamma < _LOWEST or not _covers(context, family.at(gamma), codes):
@@ -36,6 +37,7 @@ def implied_margin(context: RunContext, family: MarginAssumption, codes: Codes) 
 
 
 def _covers(context: RunContext, assume: MarginAssumption, codes: Codes) -> bool:
+    """Whether the answers in hand prove exactly these codes under this margin."""
     try:
         strategy = ClosureStrategy(context, assume)
         return not strategy.propose(1, ()) and bool((strategy.outcome().codes == codes).all())

@@ -12,6 +12,7 @@ from fastrecover_kernels.jit import Floats, Ints
 _GREY, _INK = "#a0a0a0", "#202020"
 _NAMED = 10  # The most clusters in the legend.
 _VALUES = 2**23  # The most that are read to draw the rows that were not asked about.
+_AXES_ROWS = 1000  # Enough to find the principal axes from.
 _MARKS: dict[Source, dict[str, Any]] = {
     Source.UNRESOLVED: {"marker": "x", "s": 9, "linewidths": 0.6},
     Source.GUESSED: {"marker": "+", "s": 12, "linewidths": 0.5, "alpha": 0.5},
@@ -21,35 +22,9 @@ _MARKS: dict[Source, dict[str, Any]] = {
 
 
 def plot(
-    result: Any,
-    columns: Sequence[int] | None = None,
-    max_points: int = 20_000,
-    axes: Sequence[Any] | None = None,
+    result: Any, columns: Sequence[int] | None, max_points: int, axes: Sequence[Any] | None
 ) -> Any:
-    """Draw the clusters in two dimensions, and rows resolved against questions asked.
-
-    Parameters
-    ----------
-    result : Result
-    columns : pair of int, optional
-        The columns to draw. By default, wider data is drawn along its first two principal axes.
-    max_points : int
-        The size of the random sample that is drawn beside the rows that have an answer.
-    axes : pair of matplotlib Axes, optional
-        Where to draw. By default, in a new figure.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-
-    Examples
-    --------
-    >>> import fastrecover as fr
-    >>> X, y = fr.datasets.make_clusters(5000, 2, 3, 0.5, seed=0)
-    >>> figure = fr.recover(X, y.take, fr.HullMargin(0.5), seed=0).plot()
-    >>> figure.axes[1].get_xlabel()
-    'questions asked'
-    """
+    """The figure of `Result.plot`."""
     try:
         from matplotlib import pyplot
     except ImportError as error:
@@ -76,6 +51,7 @@ def plot(
 
 
 def _flatten(X: Floats, rows: Ints, columns: Sequence[int] | None) -> tuple[Floats, list[str]]:
+    """Two coordinates for each row, and their names."""
     if columns is None and X.shape[1] == 1:
         return np.column_stack([X, rows]), ["column 0", "row"]
     if columns is not None or X.shape[1] == 2:
@@ -83,7 +59,7 @@ def _flatten(X: Floats, rows: Ints, columns: Sequence[int] | None) -> tuple[Floa
         return X[:, chosen], [f"column {column}" for column in chosen]
     X = X - X.mean(axis=0)
     directions = np.zeros((2, X.shape[1]))
-    some = X[:: 1 + len(X) // 1000]
+    some = X[:: 1 + len(X) // _AXES_ROWS]
     directions[: min(2, len(some))] = np.linalg.svd(some, full_matrices=False)[2][:2]
     return X @ directions.T, ["first principal axis", "second principal axis"]
 

@@ -40,18 +40,18 @@ class Predictor:
     def __call__(self, X: Any) -> Codes:
         points = self._read(X, self._outcome.prove is None)
         if self._outcome.prove is None:
-            return points.map(partial(_likeliest, self._shares), np.dtype(np.int32))
+            return points.map(partial(_likeliest, self._probabilities), np.dtype(np.int32))
         codes = points.map(self._by_closure, np.dtype(np.int32))
         return points.put(codes, points.incomplete, np.full(len(points.incomplete), UNLABELLED))
 
     def probabilities(self, X: Any) -> Floats:
         """One row a point and one column a class. A proved label has probability 1."""
         points = self._read(X, True)
-        shares = self._shares(points.take(np.arange(points.n)))
+        chances = self._probabilities(points.take(np.arange(points.n)))
         if self._outcome.prove is not None:
             codes = np.asarray(self(X))
-            shares[codes != UNLABELLED] = np.eye(len(self._classes))[codes[codes != UNLABELLED]]
-        return shares
+            chances[codes != UNLABELLED] = np.eye(len(self._classes))[codes[codes != UNLABELLED]]
+        return chances
 
     @cached_property
     def classifier(self) -> Classifier:
@@ -63,6 +63,7 @@ class Predictor:
         return model
 
     def _read(self, X: Any, encoded: bool) -> Points:
+        """New points, read as X was: `encoded` for a learner, or else for the closures."""
         if self._context.blind:
             raise ValueError("a run with no X says nothing of new points")
         points = as_points(self._context.points, cells="encode" if encoded else None).like(X)
@@ -71,9 +72,9 @@ class Predictor:
         return points
 
     @cached_property
-    def _shares(self) -> Callable[[Floats], Floats]:
-        model = self.classifier
-        return partial(_shares, model, code_table(model.classes, self._classes), len(self._classes))
+    def _probabilities(self) -> Callable[[Floats], Floats]:
+        table = code_table(self.classifier.classes, self._classes)
+        return partial(_probabilities, self.classifier, table, len(self._classes))
 
     @cached_property
     def _by_closure(self) -> Callable[[Floats], Ints]:
@@ -95,19 +96,19 @@ def _recoded(predict: Callable[[Floats], Ints], table: Ints, block: Floats) -> I
     return table[predict(block)]
 
 
-def _shares(model: Classifier, table: Ints, k: int, block: Floats) -> Floats:
+def _probabilities(model: Classifier, table: Ints, k: int, block: Floats) -> Floats:
     """The model's probabilities, over those of its classes that the result has."""
     columns = np.flatnonzero((table != UNLABELLED) & (table < k))
 
     def one(part: slice) -> Floats:
         assert model.scorer is not None
         scores = model.scorer(model.scaler(np.full(len(block[part]), -1), block[part]))
-        shares = np.zeros((len(scores), k))
-        shares[:, table[columns]] = softmax(scores[:, columns].astype(np.float64), axis=1)
-        return shares
+        chances = np.zeros((len(scores), k))
+        chances[:, table[columns]] = softmax(scores[:, columns].astype(np.float64), axis=1)
+        return chances
 
     return np.concatenate(map_on_threads(one, pieces(len(block), k)))
 
 
-def _likeliest(shares: Callable[[Floats], Floats], block: Floats) -> Ints:
-    return np.concatenate([shares(block[part]).argmax(axis=1) for part in pieces(len(block), 1)])
+def _likeliest(chances: Callable[[Floats], Floats], block: Floats) -> Ints:
+    return np.concatenate([chances(block[part]).argmax(axis=1) for part in pieces(len(block), 1)])

@@ -1,4 +1,8 @@
-"""What a run comes to. Every claim of a result is derived from one record, its `Outcome`."""
+"""What a run comes to. Every claim of a result is derived from one record, its `Outcome`.
+
+A result holds its own copies of the answers and the audit, so it can work out each array on first
+use and still show the moment at which it was taken.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +23,7 @@ from fastrecover.results.predictor import Predictor
 from fastrecover.strategies.answers import Labelling, code_table
 from fastrecover.strategies.guess_and_audit import features
 from fastrecover.strategies.strategy import Outcome, RunContext, Source
-from fastrecover.validation import as_count, frozen
+from fastrecover.validation import as_row, frozen
 from fastrecover_kernels.jit import Floats, Ints
 
 _CERTAIN = 2**30  # A scan writes one int32 a row, so a probability travels as a count of these.
@@ -116,7 +120,7 @@ class Result:
         """The outcome's codes in the result's own numbering, with every answer in its row."""
         outcome, points, answers = self._outcome, self.points, self._context.answers
         classes, codes = list(answers.classes), outcome.codes
-        if outcome.classes is not None:
+        if outcome.classes is not None:  # A learner's numbering, in which a prior may add classes.
             unasked = [c for c, x in enumerate(outcome.classes) if answers.code(x) == len(classes)]
             rows, given = answers.since(0)
             codes = points.put(codes.copy(), rows, np.full(len(rows), UNLABELLED, np.int32))
@@ -160,16 +164,13 @@ class Result:
 
     @cached_property
     def _answered(self) -> Ints:
+        """The rows whose answer was a label."""
         return self._context.answers.labelled()[0]
 
     @cached_property
     def n_unresolved(self) -> int:
         """How many rows have no label."""
         return int((self.codes == UNLABELLED).sum())
-
-    @property
-    def _n_inferred(self) -> int:
-        return self.points.n - self.n_unresolved - len(self._answered)
 
     @property
     def n_checks(self) -> int:
@@ -204,8 +205,8 @@ class Result:
         With no margin stated, it is worked out on first use, which costs a few passes over X.
         """
         context, family = self._context, self._assume.family if self._assume else MetricMargin()
-        if self._outcome.prove is not None:
-            return self._outcome.gamma
+        if self._assume and self._outcome.prove is not None:
+            return self._assume.gamma
         whole = not (context.blind or self.n_unresolved or len(self.points.incomplete))
         if family and whole and self.classes == context.answers.classes:
             return implied_margin(context, family, self.codes)
@@ -238,9 +239,7 @@ class Result:
 
     def explain(self, row: int) -> Explanation:
         """Why a row has its label: the answer, the steps back to answers, or the audit."""
-        row = as_count(row, "row")
-        if row >= self.points.n:
-            raise ValueError(f"row {row} is not in X, which has {self.points.n} rows")
+        row = as_row(row, self.points.n)
         code, outcome = int(self.codes[row]), self._outcome
         if code == UNLABELLED:
             reason = f"Row {row} is unresolved: it has no answer, and none follows from the others."
@@ -259,9 +258,36 @@ class Result:
         codes = self.points.get(self.codes, rows)
         return rows, codes, self._source(codes, np.isin(rows, self._answered))
 
-    def plot(self, **options: Any) -> Any:
-        """Draw the clusters, and rows resolved against questions. See `results.plots.plot`."""
-        return plot(self, **options)
+    def plot(
+        self,
+        columns: Sequence[int] | None = None,
+        max_points: int = 20_000,
+        axes: Sequence[Any] | None = None,
+    ) -> Any:
+        """Draw the clusters in two dimensions, and rows resolved against questions asked.
+
+        Parameters
+        ----------
+        columns : pair of int, optional
+            The columns to draw. By default, wider data is drawn along its first two principal axes.
+        max_points : int
+            The size of the random sample that is drawn beside the rows that have an answer.
+        axes : pair of matplotlib Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import fastrecover as fr
+        >>> X, y = fr.datasets.make_clusters(5000, 2, 3, 0.5, seed=0)
+        >>> figure = fr.recover(X, y.take, fr.HullMargin(0.5), seed=0).plot()
+        >>> figure.axes[1].get_xlabel()
+        'questions asked'
+        """
+        return plot(self, columns, max_points, axes)
 
     def _claims(self) -> list[str]:
         """What is promised, in sentences."""
@@ -279,9 +305,10 @@ class Result:
         return [*claims, f"{bound}: those that have no answer."]
 
     def __repr__(self) -> str:
+        answered = len(self._answered)
         counts = {
-            "answered": len(self._answered),
-            self._outcome.inferred.name.lower(): self._n_inferred,
+            "answered": answered,
+            self._outcome.inferred.name.lower(): self.points.n - answered - self.n_unresolved,
             "unresolved": self.n_unresolved,
         }
         lines = [

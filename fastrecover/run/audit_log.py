@@ -1,4 +1,8 @@
-"""Carrying an audit from one run to the next: in a journal, or beside the answers."""
+"""Carrying an audit from one run to the next: in a journal, or beside the answers.
+
+An audit that started again with each run would spend its risk again. A journal holds it as a list
+of changes, which `restore` adds up.
+"""
 
 import json
 import zlib
@@ -15,7 +19,7 @@ from fastrecover.strategies.answers import Labelling
 from fastrecover.strategies.audit import Audit, Entry
 
 MAX_STORED_LABELS = 2**24  # Rows. Past it, only a replay of the run brings the labels back.
-_FIELDS = ("exposure", "attempt", "first", "relabelled", "checks")
+_FIELDS = ("exposure", "attempt", "first", "relabelled", "checks")  # Stored whole on a change.
 
 
 class KeptAnswers(dict[Any, Any]):
@@ -85,7 +89,7 @@ def _code_type(k: int) -> str:
 
 
 def _placed(codes: Any, points: Points) -> Any:
-    """The codes, held where these points hold theirs."""
+    """The codes as a NumPy or a Dask array, whichever these points use."""
     held = points.put(None, np.arange(0), np.empty(0, np.int32))
     if isinstance(held, np.ndarray):
         return np.asarray(codes)

@@ -1,6 +1,14 @@
-"""Ask and tell, whatever the kind of question: what is pending, the budget, and the journal."""
+"""Ask and tell, whatever the kind of question: what is pending, the budget, and the journal.
+
+The query log is the record of a run, and the strategy only follows from it. New answers are passed
+on one by one. After a correction or an interrupt, the strategy is rebuilt from the whole log.
+
+A strategy is deterministic given its seed. So the journal keeps, beside each answer, the arguments
+of each choice of questions, and a resumed run makes the same choices again to reach the same state.
+"""
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +29,7 @@ from fastrecover.run.options import Options
 from fastrecover.run.query_log import QueryLog, Question
 from fastrecover.run.runner import StrategyRunner, Trusting
 from fastrecover.storage.fingerprint import fingerprint
-from fastrecover.storage.journal import Entry, Event, Journal, Transaction
+from fastrecover.storage.journal import Event, Journal, LogEntry, Transaction
 from fastrecover.strategies.audit import Audit
 from fastrecover.strategies.closure import ClosureStrategy
 from fastrecover.strategies.strategy import Forecast, RunContext
@@ -77,14 +85,16 @@ class Run(ABC, Generic[Question]):
         """Validate one answer."""
 
     @abstractmethod
-    def _array(self, questions: Sequence[Question]) -> Ints: ...
+    def _array(self, questions: Sequence[Question]) -> Ints:
+        """Questions as the caller sees them."""
 
     @abstractmethod
-    def _propose(self, count: int, pending: Sequence[Question]) -> list[Question]: ...
+    def _propose(self, count: int, pending: Sequence[Question]) -> list[Question]:
+        """Up to `count` new questions, to go with those `pending`."""
 
     @abstractmethod
     def _absorb(self, answers: Mapping[Question, Any]) -> None:
-        """Pass new answers on to the engine."""
+        """Pass new answers on to the strategy."""
 
     def _absorb_all(self) -> None:
         self._runner.forget()
@@ -129,7 +139,7 @@ class Run(ABC, Generic[Question]):
     @property
     def done(self) -> bool:
         """True when nothing is pending, and nothing more is needed or the budget is spent."""
-        return not self._log.pending and not (self._room() and self._draw(self.batch_size))
+        return not self._log.pending and not (self._room() and self._choose(self.batch_size))
 
     def ask(self, count: int | None = None, *, repeat: bool = True) -> Ints:
         """Hand out up to `count` questions (by default `batch_size`), none of them redundant.
@@ -145,7 +155,7 @@ class Run(ABC, Generic[Question]):
         questions = [question for question, held in pending.items() if not held][:count]
         pending.update(dict.fromkeys(questions, True))
         if not questions and (room := min(count, self._room())):
-            questions = self._draw(count, room)[:room]
+            questions = self._choose(count, room)[:room]
         handed = self._array(questions or (list(pending)[:count] if repeat else []))
         # A pandas reply to rows 0 to k - 1 in another order could be read in two ways.
         return np.sort(handed) if handed.ndim == 1 and (handed < len(handed)).all() else handed
@@ -177,9 +187,13 @@ class Run(ABC, Generic[Question]):
             raise faults[0]
 
     def retract(self, questions: Any) -> None:
-        """Take back answers, and what followed from them. Those questions become pending again."""
+        """Take back answers, and what followed from them.
+
+        A question that the run had put becomes pending again. A known or volunteered one is asked
+        only if the run needs it, as it does once an audit has counted it.
+        """
         taken = dict.fromkeys(self._question(q) for q in as_list(questions, "questions"))
-        if news := [Entry(Event.RETRACTED, q) for q in taken if q in self._log.told]:
+        if news := [LogEntry(Event.RETRACTED, q) for q in taken if q in self._log.told]:
             self._record(news)
 
     def forecast(self) -> Forecast:
@@ -197,7 +211,7 @@ class Run(ABC, Generic[Question]):
         runner, log = self._runner, self._log
         with parallel.limit(self.n_jobs):
             self._refresh()
-            unfinished = bool(log.pending or self._queue or self._draw(self.batch_size))
+            unfinished = bool(log.pending or self._queue or self._choose(self.batch_size))
             outcome = runner.outcome()
         unfinished, context = unfinished or not outcome.finished, runner.context
         rows = self._array(list(log.asked)).ravel().tolist()
@@ -226,16 +240,17 @@ class Run(ABC, Generic[Question]):
         self.close()
 
     def _room(self) -> int:
-        limit = 2**62 if self._budget is None else self._budget
+        """How many more questions the budget allows, beyond those pending."""
+        limit = sys.maxsize if self._budget is None else self._budget
         return max(0, limit - self.n_queries - len(self._log.pending))
 
     def _begin(self) -> None:
         """Start choosing questions anew, from all the answers at once."""
         self._log.pending.clear()
         self._queue: list[Question] = []  # Chosen, but not handed out.
-        self._draws: list[tuple[int, int, int | None]] = []  # Since the last step.
-        self._seed: int | None = self._runner.context.seed  # Until a step has carried it.
-        self._stale = True  # The engine does not hold exactly the answers in the ledger.
+        self._choices: list[tuple[int, int, int | None]] = []  # Not yet in the journal.
+        self._seed: int | None = self._runner.context.seed  # None once it is in the journal.
+        self._stale = True  # The strategy does not hold exactly the answers in the log.
 
     def _refresh(self) -> None:
         if self._stale:
@@ -243,17 +258,20 @@ class Run(ABC, Generic[Question]):
             self._stale = False
 
     def _questions_a_row(self) -> float:
+        """What a row's label has cost so far: 1, or more with pairs."""
         rows = len(self._runner.context.answers)
         return max(1.0, len(self._log.told) / rows) if rows else 1.0
 
-    def _draw(self, wanted: int, handed: int = 0) -> list[Question]:
-        upcoming = self._draw_within(wanted, handed, None if self._budget is None else self._room())
+    def _choose(self, wanted: int, handed: int = 0) -> list[Question]:
+        """The next `wanted` questions or more, if there are so many; `handed` become pending."""
+        room = None if self._budget is None else self._room()
+        upcoming = self._choose_within(wanted, handed, room)
         if not (upcoming or self._log.pending) and self._journal and self._journal.held:
             self._record(())  # An audit's last stretch draws no row, so no answer would carry it.
         return upcoming
 
-    def _draw_within(self, wanted: int, handed: int, room: int | None) -> list[Question]:
-        """The next `wanted` questions or more, if there are so many; `handed` become pending."""
+    def _choose_within(self, wanted: int, handed: int, room: int | None) -> list[Question]:
+        """`_choose` with the budget's room given, as a journal replays it."""
         pending, runner = self._log.pending, self._runner
         short = wanted - len(self._queue)
         with parallel.limit(self.n_jobs):
@@ -265,25 +283,26 @@ class Run(ABC, Generic[Question]):
                 self._history[self.n_queries] = runner.call(lambda s: s.resolved())
                 runner.call(lambda strategy: self._cost_watch(strategy, self._history))
         if self._journal and (short > 0 or handed):
-            self._draws.append((wanted, handed, room))
+            self._choices.append((wanted, handed, room))
         upcoming, self._queue = self._queue, self._queue[handed:]
         pending.update(dict.fromkeys(upcoming[:handed], True))
         return upcoming
 
-    def _record(self, entries: Sequence[Entry]) -> None:
+    def _record(self, entries: Sequence[LogEntry]) -> None:
+        """Enter these in the log, and then write them to the journal as one step."""
         change = self._audit_log.change(self._runner.context.audit) if self._journal else None
         if not (entries or change):
             return
-        step = Transaction(entries, self._draws, self._seed, change)
+        step = Transaction(entries, self._choices, self._seed, change)
         self._enter(entries)
-        self._draws, self._seed = [], None
+        self._choices, self._seed = [], None
         if self._journal:
             self._journal.append(step)
 
-    def _enter(self, entries: Sequence[Entry]) -> None:
+    def _enter(self, entries: Sequence[LogEntry]) -> None:
         log = self._log
         stale = self._stale or any(entry.question in log.told for entry in entries)
-        self._stale, self._queue = True, []
+        self._stale, self._queue = True, []  # It stays stale if an interrupt comes below.
         log.enter(entries)
         while self._history and next(reversed(self._history)) > self.n_queries:
             self._history.popitem()
@@ -298,43 +317,36 @@ class Run(ABC, Generic[Question]):
         steps = self._journal.open()
         if not steps:
             return
+        # The last run began at `start`. Its steps are replayed while their questions recur.
         start = max(at for at, step in enumerate(steps) if step.seed is not None)
         if any_seed:
             runner.context.seed = steps[start].seed or 0
         same, changes = runner.context.seed == steps[start].seed, [step.audit for step in steps]
         for at, step in enumerate(steps):
             if at == start:
-                runner.context.audit = restore(changes[: start + (not step.draws)], points)
+                runner.context.audit = restore(changes[: start + (not step.choices)], points)
                 self._begin()
             if at >= start and same and not (same := self._replay(step)):
                 self._begin()
             self._enter(step.entries)
-        self._draws, self._seed = [], None
+        self._choices, self._seed = [], None
         owed = list(pending)
         pending.clear()
         pending.update(dict.fromkeys(owed[: self._room()], False))
         stored, replayed = restore(changes, points), runner.context.audit
-        if not (
-            same and stored.entries == replayed.entries and stored.exposure == replayed.exposure
-        ):
+        if not same or (stored.entries, stored.exposure) != (replayed.entries, replayed.exposure):
             runner.context.audit = stored
             self._begin()
         self._audit_log = AuditLog(runner.context.audit)
 
     def _replay(self, step: Transaction) -> bool:
-        """Choose a step's questions again, so that the strategy is as it was."""
+        """Choose a step's questions again. Returns whether they include those that it answers."""
         try:
-            for draw in step.draws:
-                self._draw_within(*draw)
+            for choice in step.choices:
+                self._choose_within(*choice)
         except AssumptionError:  # It is raised again later, when an answer can be corrected.
             return False
         return all(q in self._log.pending for event, q, _ in step.entries if event is Event.ASKED)
-
-    def _row(self, value: Any) -> int:
-        row, n = as_count(value, "a row"), self.n_rows
-        if row >= n:
-            raise ValueError(f"row {row} is not in X, which has {n} rows")
-        return row
 
 
 def _read(X: Any, assume: Any, options: Options) -> tuple[Points, Assumption | None, RunContext]:
@@ -346,7 +358,7 @@ def _read(X: Any, assume: Any, options: Options) -> tuple[Points, Assumption | N
     prior = options.prior.read(data) if options.prior else None
     if data is None:
         assert prior is not None
-        data = ArrayPoints(np.column_stack(prior.guess))
+        data = ArrayPoints(np.column_stack(prior.guess))  # A journal knows its data by these.
     assume, points = assume.bind(data) if assume else (None, data)
     if not points.n:
         raise ValueError("X has no rows")

@@ -1,9 +1,9 @@
 """Which cluster to show beside a row first, and which answers to confirm. It decides no label.
 
-The rows that are asked about lie far from every answer, so the nearest answer is a poor guide. A
-better one is the minimax distance of single linkage: the widest step on the easiest path through a
-sample. It is tried on the data as it is and whitened, beside the strategy's own ranking, and the
-one of the three that would have wasted the fewest questions so far is followed.
+Three rankings compete, and the one that would have wasted the fewest questions so far is followed.
+One is the strategy's own, completed by the nearest answer. That is a poor guide where the rows
+asked about lie far from every answer. So the other two use the minimax distance of single linkage,
+the widest step on the easiest path through a sample: on the data as it is, and whitened.
 
 The same distance shows where a wrong answer would matter. A wrong "different" splits a cluster
 into two neighbours. A wrong "same" that hides a cluster joins its row from further away than any
@@ -48,7 +48,7 @@ class _SingleLinkage:
         order, self._steps = spanning_tree(Y)
         self._sample, self._index = Y[order], EUCLIDEAN.index(Y[order])
         self._places, self._codes = np.empty(0, np.int64), np.empty(0, np.int64)
-        self._founders: list[int] = []  # Their places.
+        self._founders: list[int] = []  # The place of each cluster's first row.
         self._widest: list[float] = []  # The greatest distance at which a row joined each cluster.
 
     def place(self, features: Floats) -> int:
@@ -61,6 +61,11 @@ class _SingleLinkage:
         before, after = rising(self._steps[place:0:-1])[::-1], rising(self._steps[place + 1 :])
         np.minimum.at(nearest, self._codes, np.concatenate([before, [0.0], after])[self._places])
         return nearest
+
+    def nearest_first(self, place: int) -> list[int]:
+        """The codes of the labelled rows, from the nearest in a straight line."""
+        squares = np.square(self._sample[self._places] - self._sample[place]).sum(axis=1)
+        return list(self._codes[squares.argsort(kind="stable")].tolist())
 
     def add(self, place: int, code: int) -> tuple[bool, list[int]]:
         """Add a row. Returns whether it joins from a record distance, and the nearest clusters."""
@@ -96,7 +101,8 @@ class ClusterRanker:
         count = len(self._context.answers.classes)
         if row not in self._rankings or len(self._rankings[row][0]) < count:
             self._catch_up([row])
-            own = np.array(list(dict.fromkeys([*likeliest(row), *range(count)])))
+            nearest = self._trees[0].nearest_first(self._places[row][0])
+            own = np.array(list(dict.fromkeys([*likeliest(row), *nearest])))
             self._rankings[row] = [
                 own[tree.distances(place)[own].argsort(kind="stable")].tolist()
                 for tree, place in zip(self._trees, self._places[row], strict=True)

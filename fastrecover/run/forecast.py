@@ -1,4 +1,7 @@
-"""How many questions a run has left, and the warning when that is a large share of the rows."""
+"""How many questions a run has left, and the warning when that is a large share of the rows.
+
+A strategy with no estimate of its own is extrapolated. No claim rests on either.
+"""
 
 import warnings
 from collections.abc import Mapping

@@ -18,10 +18,11 @@ from fastrecover.points.labels import read_label
 from fastrecover.run.base import Run
 from fastrecover.run.cluster_ranker import ClusterRanker, Doubt
 from fastrecover.run.partition import Pair, Partition, pair
+from fastrecover.validation import as_row
 from fastrecover_kernels.jit import Ints
 
-_LEAD = 2  # A doubt is settled by this majority, which one wrong answer cannot make,
-_MOST_VOTES = 6  # or given up after so many answers, "don't know" included.
+_MAJORITY = 2  # It settles a `Doubt`. One wrong answer cannot make it.
+_MOST_VOTES = 6  # A doubt is given up after so many answers, "don't know" included.
 
 
 class SameClusterOracle:
@@ -68,7 +69,7 @@ class PairRecovery(Run[Pair]):
     def _question(self, value: Any) -> Pair:
         if np.shape(value) != (2,) or value[0] == value[1]:
             raise ValueError(f"a question must be a pair of different rows, not {value!r}")
-        return pair(self._row(value[0]), self._row(value[1]))
+        return pair(as_row(value[0], self.n_rows), as_row(value[1], self.n_rows))
 
     def _answer(self, value: Any, question: Pair) -> bool | None:
         same = read_label(value, "the answer", question)
@@ -109,7 +110,7 @@ class PairRecovery(Run[Pair]):
             )
 
     def _pass_on_labels(self) -> None:
-        """Give the strategy the new labels. Founders go first, so that codes equal labels."""
+        """Give the strategy the new labels. Each cluster's first row leads, so codes are labels."""
         partition, answers = self._partition, self._runner.context.answers
         new = [*islice(reversed(partition.label_of), len(partition.label_of) - len(answers))]
         founders = [rows[0] for rows in partition.members[len(answers.classes) :]]
@@ -159,7 +160,7 @@ class PairRecovery(Run[Pair]):
         for doubt in list(self._doubts):
             rows = partition.members[code_of[doubt.row]] if doubt.whole else [doubt.row]
             asked = sum(code_of.get(other) == doubt.cluster for i in rows for other in links[i])
-            if abs(partition.votes(rows)[doubt.cluster]) >= _LEAD or asked >= _MOST_VOTES:
+            if abs(partition.votes(rows)[doubt.cluster]) >= _MAJORITY or asked >= _MOST_VOTES:
                 del self._doubts[doubt]
                 continue
             # The latest members are the least tested. With none left to show, the doubt waits.

@@ -1,4 +1,7 @@
-"""The paper's three recovery algorithms, as written. `recover` needs far fewer questions."""
+"""The paper's three recovery algorithms, as written. `recover` needs far fewer questions.
+
+Each is `SampleAndRemove` with an assumption, a way to infer from a sample, and a sample size.
+"""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
@@ -17,7 +20,7 @@ from fastrecover.assumptions.metric.exact import ExactMetricClosure
 from fastrecover.assumptions.metric.margin import MetricMargin
 from fastrecover.assumptions.pool import Pool
 from fastrecover.geometry.hull_trick import hull_trick
-from fastrecover.points import UNLABELLED
+from fastrecover.points.groups import groups
 from fastrecover.results.result import Result
 from fastrecover.run.pairs import SameClusterOracle
 from fastrecover.run.recover import Oracle, recover
@@ -30,18 +33,11 @@ from fastrecover.strategies.sample_and_remove import (
 )
 from fastrecover.validation import as_count, as_number
 
-_BATCH = 4096
+_BATCH = 4096  # A round's questions do not depend on each other, so they may all go at once.
 
 
 def cheatrec(
-    X: Any,
-    oracle: Oracle,
-    gamma: float,
-    *,
-    sample_size: int | str | None = None,
-    checks: int | None = None,
-    seed: Any = None,
-    **options: Any,
+    X: Any, oracle: Oracle, gamma: float, *, sample_size: int | str | None = None, **options: Any
 ) -> Result:
     """Algorithm 2: recover clusters with a convex hull margin, by `hull_trick` on random samples.
 
@@ -55,7 +51,7 @@ def cheatrec(
         The rows to ask about in each round. The labels are exact at any size. By default it starts
         at 16, and doubles after a round that removes under 40% of the rows. "theory" is the
         formula in `fastrecover.theory`, with the clusters seen so far for k.
-    checks, seed, **options
+    **options
         As for `recover`, except that `batch_size` is 4,096 for an oracle that names labels.
 
     Returns
@@ -71,9 +67,13 @@ def cheatrec(
     >>> bool((result.labels == y).all()), result.rounds[0].sampled
     (True, 16)
     """
-    assume = HullMargin(as_number(gamma, "gamma"))
-    plan = _plan(_expanded_hulls, sample_size, _cheatrec_size)
-    return _run(X, oracle, assume, trusting=plan, checks=checks, seed=seed, **options)
+    gamma = as_number(gamma, "gamma")
+
+    def formula(m: int, k: int) -> float:
+        # It falls to 0 as gamma grows, but fewer than m + 1 rows span no volume.
+        return max(theory.cheatrec_sample_size(m, k, gamma), k * (m + 1))
+
+    return _run(X, oracle, HullMargin(gamma), _expanded_hulls, formula, sample_size, options)
 
 
 def mrec(
@@ -83,8 +83,6 @@ def mrec(
     metric: Any = "euclidean",
     *,
     sample_size: int | str | None = None,
-    checks: int | None = None,
-    seed: Any = None,
     **options: Any,
 ) -> Result:
     """Algorithm 3: recover clusters with a one-versus-all margin, from random samples.
@@ -102,19 +100,15 @@ def mrec(
     (True, True)
     """
     assume = MetricMargin(as_number(gamma, "gamma"), metric)
-    plan = _plan(_smallest_with_margin, sample_size, _mrec_size)
-    return _run(X, oracle, assume, trusting=plan, checks=checks, seed=seed, **options)
+
+    def formula(m: int, k: int) -> float:
+        return theory.mrec_sample_size(theory.packing_bound(gamma, m), k)
+
+    return _run(X, oracle, assume, _smallest_with_margin, formula, sample_size, options)
 
 
 def concept_rec(
-    X: Any,
-    oracle: Oracle,
-    concepts: Any,
-    *,
-    sample_size: int | str | None = None,
-    checks: int | None = None,
-    seed: Any = None,
-    **options: Any,
+    X: Any, oracle: Oracle, concepts: Any, *, sample_size: int | str | None = None, **options: Any
 ) -> Result:
     """Theorem 4: recover clusters that a concept class realises, from random samples.
 
@@ -141,52 +135,39 @@ def concept_rec(
         if not isinstance(assume, FiniteClass):
             raise ValueError('sample_size="theory" needs Boxes or a FiniteClass')
         dimension = theory.coslicing_dimension(np.unpackbits(assume.bits, axis=1, count=assume.n))
-    plan = _plan(smallest_hypotheses, sample_size, partial(_concept_size, dimension))
-    return _run(X, oracle, assume, trusting=plan, checks=checks, seed=seed, **options)
+
+    def formula(m: int, k: int) -> float:
+        return theory.concept_rec_sample_size(2 * m if dimension is None else dimension, k)
+
+    return _run(X, oracle, assume, smallest_hypotheses, formula, sample_size, options)
 
 
-def _run(X: Any, oracle: Oracle, assume: Assumption, **options: Any) -> Result:
+def _run(
+    X: Any,
+    oracle: Oracle,
+    assume: Assumption,
+    infer: Inference,
+    formula: Sizer,
+    sample_size: int | str | None,
+    options: dict[str, Any],
+) -> Result:
+    if isinstance(sample_size, str) and sample_size != "theory":
+        raise ValueError(f'sample_size must be a number or "theory", not {sample_size!r}')
+    size: Sizer | int | None = formula
+    if not isinstance(sample_size, str):
+        size = None if sample_size is None else as_count(sample_size, "sample_size", 1)
     # Pairs go one at a time, so that each comparison can use the clusters found before it.
     options.setdefault("batch_size", 1 if isinstance(oracle, SameClusterOracle) else _BATCH)
-    return recover(X, oracle, assume, **options)
-
-
-def _plan(
-    learn: Inference, sample_size: int | str | None, formula: Sizer
-) -> partial[SampleAndRemove]:
-    sizer = None
-    if isinstance(sample_size, str):
-        if sample_size != "theory":
-            raise ValueError(f'sample_size must be a number or "theory", not {sample_size!r}')
-        sizer = formula
-    elif sample_size is not None:
-        sizer = partial(_fixed_size, as_count(sample_size, "sample_size", 1))
-    return partial(SampleAndRemove, learn=learn, sizer=sizer)
-
-
-def _fixed_size(size: int, assume: Assumption, m: int, k: int) -> float:
-    return size
-
-
-def _cheatrec_size(assume: Assumption, m: int, k: int) -> float:
-    # The formula falls to 0 as gamma grows, but fewer than m + 1 rows span no volume.
-    return max(theory.cheatrec_sample_size(m, k, assume.gamma or 0), k * (m + 1))
-
-
-def _mrec_size(assume: Assumption, m: int, k: int) -> float:
-    return theory.mrec_sample_size(theory.packing_bound(assume.gamma or 0, m), k)
-
-
-def _concept_size(dimension: int | None, assume: Assumption, m: int, k: int) -> float:
-    return theory.concept_rec_sample_size(2 * m if dimension is None else dimension, k)
+    rounds = partial(SampleAndRemove, infer=infer, size=size)
+    return recover(X, oracle, assume, trusting=rounds, **options)
 
 
 def _expanded_hulls(
     assume: Assumption, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator
 ) -> Closure:
     """Each cluster gets the rows in Q = HullTrick(its sampled rows)."""
-    for code in np.unique(pool.codes[pool.codes != UNLABELLED]).tolist():
-        sample, rows = pool.X[pool.codes == code], pool.targets(code)
+    for code, sampled in groups(pool.codes):
+        sample, rows = pool.X[sampled], pool.targets(code)
         # Q lies within the region, which knows how much room rounding needs at the boundary.
         region = ExpandedHull(sample, assume.gamma or 0, len(rows) // len(classes))
         rows = rows[region.proves(pool.X, rows)]
@@ -199,5 +180,6 @@ def _expanded_hulls(
 def _smallest_with_margin(
     assume: Assumption, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator
 ) -> Closure:
+    """Each cluster gets the smallest set with the margin around its sampled rows."""
     assert isinstance(assume, MetricMargin)
     return flooded(ExactMetricClosure(pool, rng, assume.gamma or 0, assume.metrics, classes))

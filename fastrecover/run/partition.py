@@ -12,7 +12,7 @@ from typing import TypeAlias
 Pair: TypeAlias = tuple[int, int]
 
 _TRIES = 2  # Members of one cluster to show beside a row while the answer is "don't know".
-_OBSCURE = 3  # A row with only "don't know" for so many others cannot stand for a cluster.
+_UNREADABLE = 3  # After only "don't know" beside so many rows, the fault is taken to be this row's.
 
 
 def pair(i: int, j: int) -> Pair:
@@ -33,7 +33,7 @@ class Partition:
     contradicted
         The pairs whose answers go against the clusters.
     revised
-        Whether a row has ever lost or changed its label.
+        Set when a row loses or changes its label. The reader clears it.
     """
 
     def __init__(self) -> None:
@@ -44,14 +44,15 @@ class Partition:
         self.contradicted: dict[Pair, None] = {}
         self.revised = False
         self._to_place: deque[int] = deque()  # Rows whose votes have changed.
-        self._to_recount: list[Pair] = []
+        self._to_recount: list[Pair] = []  # Contradicted pairs whose votes are yet to be counted.
 
     def add(self, i: int, j: int, same: bool | None) -> None:
+        """Take in one answer, and all the moves that it calls for."""
         self.links[i][j] = self.links[j][i] = same
         for row in i, j:
             if row not in self.label_of:
                 self.unplaced[row] = None
-            elif same if self.label_of[row] is None else self._obscure(row):
+            elif same if self.label_of[row] is None else self._unreadable(row):
                 self._remove(row)
         self._compare(i, j)
         self._to_place += i, j
@@ -82,7 +83,7 @@ class Partition:
     def place(self, row: int) -> None:
         """Give a row its label, if the answers settle it. The first row needs none."""
         label = next((best for best, lead in self.votes([row]).most_common(1) if lead > 0), None)
-        if label is None and not self._obscure(row):
+        if label is None and not self._unreadable(row):
             partners = self.partners(row)
             if any(partners.values()):
                 return
@@ -97,11 +98,12 @@ class Partition:
             self._compare(row, other)
         self._to_place += self.links[row]
 
-    def _obscure(self, row: int) -> bool:
+    def _unreadable(self, row: int) -> bool:
+        """Whether the oracle seems unable to judge this row, so that it cannot lead a cluster."""
         links = self.links[row]
         if any(same is not None for same in links.values()):
             return False
-        return sum(len(self.links[other]) < len(links) for other in links) >= _OBSCURE
+        return sum(len(self.links[other]) < len(links) for other in links) >= _UNREADABLE
 
     def _compare(self, i: int, j: int) -> None:
         """Note whether the answer about two rows goes against their labels."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-from fastrecover.storage.journal import Entry, Event
+from fastrecover.storage.journal import Event, LogEntry
 
 Question = TypeVar("Question", bound=int | tuple[int, int])
 
@@ -27,17 +27,17 @@ class QueryLog(Generic[Question]):
         self.pending: dict[Question, bool] = {}
         self._known: dict[Question, Any] = {}
 
-    def news(self, answers: Mapping[Question, Any], event: Event) -> list[Entry]:
+    def news(self, answers: Mapping[Question, Any], event: Event) -> list[LogEntry]:
         """Entries for the answers that change something."""
         if event is Event.KNOWN:  # The same call, made again, must not undo a later correction.
             answers = {q: a for q, a in answers.items() if _differs(self._known, q, a)}
         return [
-            Entry(Event.ASKED if q in self.pending and event is Event.TOLD else event, q, answer)
-            for q, answer in answers.items()
-            if _differs(self.told, q, answer)
+            LogEntry(Event.ASKED if q in self.pending and event is Event.TOLD else event, q, a)
+            for q, a in answers.items()
+            if _differs(self.told, q, a)
         ]
 
-    def enter(self, entries: Iterable[Entry]) -> None:
+    def enter(self, entries: Iterable[LogEntry]) -> None:
         for event, question, answer in entries:
             if event is Event.RETRACTED:
                 self.told.pop(question, None)

@@ -1,10 +1,16 @@
-"""Which strategy runs, and what happens when an answer refutes its assumption."""
+"""Which strategy runs, and what happens when an answer refutes its assumption.
+
+A strategy holds nothing that cannot be worked out again from the answers and the audit. So it is
+simply dropped after any exception, and copied before it changes if a result still refers to it.
+"""
 
 import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
+
+import numpy as np
 
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.assumptions.pool import Contradiction
@@ -72,26 +78,29 @@ class StrategyRunner:
             strategy: Strategy = IncompleteRows(context, assume, self._trusting)
         else:
             strategy = self._trusting(context, assume)
-        return SpotChecks(context, strategy, assume) if self._tested(assume) else strategy
+        return SpotChecks(context, strategy, assume) if self._is_tested(assume) else strategy
 
-    def _tested(self, assume: Assumption) -> bool:
+    def _is_tested(self, assume: Assumption) -> bool:
+        """Whether spot checks or an audit follow the proofs."""
         return self.context.checks != 0 or self.context.max_error is not None or bool(assume.caveat)
 
     def _contradicted(self, contradiction: Contradiction) -> None:
+        """Record the violation, so that the next strategy assumes nothing, or else raise."""
         answers, assume = self.context.answers, self.assume
         assert assume is not None
         if assume.caveat and self._rebuilt_at != len(answers):
-            self._rebuilt_at = len(answers)  # What fell may be only what the user did not state.
+            # Only the part that the user did not state may have failed, so it gets one more try.
+            self._rebuilt_at = len(answers)
             return
         label = answers.label(answers.code_of.get(contradiction.row, UNLABELLED))
         violation = Violation(contradiction.row, label, answers.label(contradiction.inferred))
         if family := assume.family:
             rows, codes = answers.labelled()
-            points, incomplete = self.context.points, set(self.context.points.incomplete.tolist())
-            whole = [row not in incomplete for row in rows.tolist()]
+            points = self.context.points
+            whole = ~np.isin(rows, points.incomplete)
             measured = family.measure(points.take(rows[whole]), codes[whole], answers.classes)
             violation = replace(violation, max_gamma=min(measured, assume.gamma or 0.0))
-        if assume.strict and not self._tested(assume):
+        if assume.strict and not self._is_tested(assume):
             raise AssumptionError(f"no concept of {assume!r} fits the answers: {violation}")
         self.violations.append(violation)
         if not self._warned:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from fastrecover.points import Codes
 
-_SIGNATURE = b"\nfastrecover codes\n"  # After the array, where NumPy does not look.
+# It marks a file of codes as ours to replace, and comes after the array, where NumPy does not look.
+_SIGNATURE = b"\nfastrecover codes\n"
 
 
 def as_path(value: Any, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""What tells a journal's data from any other."""
+"""How a journal knows its data: by a sum of hashes, each of one value and its place."""
 
 from collections.abc import Sequence
 
@@ -24,9 +24,8 @@ def fingerprint(points: Points) -> str:
         places = frame.numbers() if len(frame.numbers()) else np.arange(frame.width)
         m = len(places)
         for start, block in frame.blocks():
-            values = np.nan_to_num(
-                block.take(places, axis=1), nan=np.inf
-            )  # NaN has many spellings.
+            # NaN has many bit patterns, so a gap is hashed as infinity.
+            values = np.nan_to_num(block.take(places, axis=1), nan=np.inf)
             total += int(hash_values(frozen(values).reshape(-1), start * m))
     return f"{points.n}x{m}:{total % 2**64:016x}"
 

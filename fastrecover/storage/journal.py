@@ -1,4 +1,8 @@
-"""The answers of a run in an SQLite file. docs/journal.md describes the format."""
+"""The answers of a run in an SQLite file. docs/journal.md describes the format.
+
+It is an append-only log. Each step is one transaction, which also extends a checksum chained over
+all the steps. So the file holds whole steps only, and damage or another writer's step shows.
+"""
 
 import json
 import os
@@ -8,6 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import StrEnum
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fastrecover.storage.files import as_path, check_writable
@@ -24,7 +30,8 @@ _CREATE = (
     "CREATE TABLE answers (step INTEGER, event TEXT, i INTEGER, j INTEGER, answer TEXT)",
     _AUDITS,
 )
-_UNSTORABLE = "unstorable"
+_UNSTORABLE = "unstorable"  # The event of an answer that JSON cannot hold. It reads as retracted.
+_READER_WAIT = 30  # Seconds that a write waits for another program to finish reading.
 
 
 class JournalError(ValueError):
@@ -40,7 +47,9 @@ class Event(StrEnum):
     RETRACTED = "retracted"
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
+    """What happened to one question, which is a row or a pair of rows."""
+
     event: Event
     question: Any
     answer: Any = None
@@ -56,13 +65,13 @@ class AuditChange(NamedTuple):
 class Transaction(NamedTuple):
     """Answers that came together, with what it takes to choose their questions again.
 
-    `draws` has (how many were wanted, how many were handed out, the budget's room) for each choice
-    of questions since the step before. `seed` is set where a run began, from all the earlier
+    `choices` has (how many were wanted, how many were handed out, the budget's room) for each
+    choice of questions since the step before. `seed` is set where a run began, from all the earlier
     answers at once.
     """
 
-    entries: Sequence[Entry]
-    draws: Sequence[Sequence[Any]] = ()
+    entries: Sequence[LogEntry]
+    choices: Sequence[Sequence[Any]] = ()
     seed: int | None = None
     audit: AuditChange | None = None
 
@@ -102,7 +111,7 @@ class Journal:
                 unstorable.append((question, answer))
             rows.append((event.value if text else _UNSTORABLE, *pair, text or ascii(answer)))
         self._count += 1
-        record = (self._count, step.seed, json.dumps(step.draws), rows, *(step.audit or ()))
+        record = (self._count, step.seed, json.dumps(step.choices), rows, *(step.audit or ()))
         self._unsaved.append(record)
         self.save()
         for question, answer in unstorable:
@@ -120,7 +129,7 @@ class Journal:
         if not self._unsaved:
             return
         try:
-            self._write(list(self._unsaved))
+            self._write()
         except sqlite3.Error as error:
             raise OSError(f"the journal {self.path} could not be written: {error}") from error
 
@@ -133,15 +142,13 @@ class Journal:
             self._lock.close()
         self._db = self._lock = None
 
-    def _write(self, records: Sequence[tuple[Any, ...]]) -> None:
-        db = self._db
+    def _write(self) -> None:
+        db, records = self._db, self._unsaved
         assert db is not None
         with db:
             db.execute("BEGIN IMMEDIATE")
             (stored,) = db.execute("SELECT checksum FROM run").fetchone()
-            sums = [self._checksum]
-            for record in records:
-                sums.append(_chain(sums[-1], record))
+            sums = list(accumulate(records, _chain, initial=self._checksum))
             if stored not in sums:  # It is past the first if Ctrl-C came just after a commit.
                 raise self._overtaken()
             if db.execute("PRAGMA user_version").fetchone() == (1,):  # It lacks only this table.
@@ -163,7 +170,7 @@ class Journal:
         check_writable(self.path, "journal")
         try:
             self._take_lock()
-            self._db = _connect(self.path, timeout=30)
+            self._db = _connect(self.path, timeout=_READER_WAIT)
             yield self._read(self._db)
         except BaseException as error:
             self.close()
@@ -212,15 +219,14 @@ class Journal:
         audits = {number: change for number, *change in changes}
         steps = db.execute("SELECT * FROM steps ORDER BY step")
         stored = [(*step, rows[step[0]], *audits.get(step[0], ())) for step in steps]
-        checksum = _chain(0, run[0][:2])
-        for record in stored:
-            checksum = _chain(checksum, record)
+        checksum = reduce(_chain, [run[0][:2], *stored], 0)
         if checksum != run[0][2]:
             raise self._refusal("is damaged: its checksum does not match")
         self._check_subject(*run[0][:2])
         return stored, checksum
 
     def _check_subject(self, data: str, questions: str) -> None:
+        """Refuse a journal about other data, or about the other kind of question."""
         if data != self._subject[0]:
             theirs, ours = data.partition(":")[0], self._subject[0].partition(":")[0]
             how = "values or row order differ" if theirs == ours else f"it was {theirs}, not {ours}"
@@ -233,9 +239,9 @@ class Journal:
     ) -> Transaction:
         try:
             entries = [
-                Entry(Event.RETRACTED, i)
+                LogEntry(Event.RETRACTED, i)
                 if event == _UNSTORABLE
-                else Entry(Event(event), i if j is None else (i, j), label_from_json(text))
+                else LogEntry(Event(event), i if j is None else (i, j), label_from_json(text))
                 for event, i, j, text in rows
             ]
         except LookupError as missing:
@@ -256,6 +262,7 @@ def _connect(path: os.PathLike[str], timeout: float) -> sqlite3.Connection:
 
 
 def _chain(checksum: int, record: Any) -> int:
+    """The checksum after one more record."""
     return zlib.crc32(json.dumps(record, default=_digest).encode(), checksum)
 
 

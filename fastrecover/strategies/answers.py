@@ -76,6 +76,7 @@ class Labelling(NamedTuple):
     classes: Sequence[Hashable]
 
     def at(self, points: Points, rows: Ints) -> list[Hashable]:
+        """The labels of these rows."""
         codes = points.get(self.codes, rows).tolist() if len(rows) else []
         return [None if code == UNLABELLED else self.classes[code] for code in codes]
 

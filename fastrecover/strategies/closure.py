@@ -142,7 +142,6 @@ class ClosureStrategy(Strategy):
             codes,
             Source.PROVED,
             f"{promise} {remark}" if remark else promise,
-            gamma=self.assume.gamma,
             prove=Proof(self.closure, self.context.points),
             closure=self.closure,
         )

@@ -61,6 +61,7 @@ class IncompleteRows(Strategy):
         return self._inner.resolved()
 
     def _outer(self, code: int) -> int:
+        """The run's code for one of the inner strategy's."""
         return self.context.answers.code(self._answers.label(code))
 
     @contextmanager

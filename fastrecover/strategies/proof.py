@@ -17,6 +17,8 @@ from fastrecover_kernels.jit import Floats
 
 @dataclass(frozen=True)
 class Proof:
+    """Call it on a proved row and its code for the steps behind it."""
+
     closure: Closure
     points: Points
 
@@ -38,7 +40,7 @@ class Proof:
         return steps[::-1]
 
     def _earliest(self, row: int, point: Floats, code: int, before: int) -> Step:
-        """A step that rests on early rows, which keeps the chain short."""
+        """A step from the earliest members that suffice, which keeps the chain short."""
         pool = self.closure.pool
         members = np.flatnonzero((pool.codes == code) & (pool.steps < before))
         members = members[pool.steps[members].argsort(kind="stable")]

@@ -1,4 +1,7 @@
-"""The interface of a strategy: what chooses a run's questions, and what the answers come to."""
+"""The interface of a strategy: what chooses a run's questions, and what the answers come to.
+
+A strategy sees only rows and codes. Pairs, budgets, journals and corrections are the run's concern.
+"""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -87,8 +90,6 @@ class Outcome:
         The source of the rows that have a code but no answer.
     condition
         In a sentence or two, what the labels rest on besides the audit.
-    gamma
-        The codes are exact if the true margin is at least this.
     bound
         By the audit, at most so many rows are wrong or unresolved. None if nothing was audited.
     finished
@@ -105,7 +106,6 @@ class Outcome:
     inferred: Source
     condition: str = ""
     classes: Sequence[Hashable] | None = None
-    gamma: float | None = None
     bound: int | None = None
     finished: bool = True
     prove: Callable[[int, int], Sequence[Step]] | None = None
@@ -115,7 +115,10 @@ class Outcome:
 
 
 class Backlog:
-    """Rows to ask about, in order, from the audit's lapsed ones on. An answered one leaves."""
+    """A queue of rows to ask about, each of which stays until it is answered.
+
+    It starts with the rows whose answers the audit had counted, and which were then retracted.
+    """
 
     def __init__(self, context: RunContext) -> None:
         self._answers, self._rows = context.answers, deque(context.audit.lapsed(context.answers))
@@ -160,12 +163,12 @@ class Strategy(ABC):
         """What can be claimed now, finished or not. It does not change the questions to come."""
 
     @abstractmethod
-    def likeliest(self, row: int) -> Sequence[int]:
-        """Clusters from the likeliest for a proposed row down. Some may be left out."""
-
-    @abstractmethod
     def resolved(self) -> int:
         """Roughly how many rows have their right label now, at no cost: for bars and plots."""
+
+    def likeliest(self, row: int) -> Sequence[int]:
+        """For a same-cluster oracle: some clusters, from the likeliest for a proposed row down."""
+        return []
 
     def questions_left(self, max_error: float | None = None) -> float | None:
         """An estimate, for the run's own `max_error` or another. None leaves it to be judged by

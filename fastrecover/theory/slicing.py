@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastrecover.assumptions.concepts.finite_class import as_concepts
+from fastrecover.assumptions.concepts.partitions import distinct_rows
 
 MAX_ROWS = 256  # The search recurses once for each row.
 MAX_STEPS = 80_000_000  # Some seconds. Unlike a time limit, it is repeatable.
@@ -60,16 +61,13 @@ class _Search:
 
     def __init__(self, concepts: Any, both: bool) -> None:
         table = as_concepts(concepts)
-        count = len(table)
-        columns: dict[int, None] = {}
-        for start in range(0, table.shape[1], MAX_ROWS):
-            packed = np.packbits(table[:, start : start + MAX_ROWS].T, axis=1, bitorder="little")
-            columns |= dict.fromkeys(int.from_bytes(row.tobytes(), "little") for row in packed)
-            if len(columns) > MAX_ROWS:
-                raise ValueError(
-                    f"concepts tells more than {MAX_ROWS} rows apart, which is the limit for an "
-                    "exact dimension: a subset of its columns gives a lower bound"
-                )
+        if (distinct := distinct_rows(table, MAX_ROWS)) is None:
+            raise ValueError(
+                f"concepts tells more than {MAX_ROWS} rows apart, which is the limit for an "
+                "exact dimension: a subset of its columns gives a lower bound"
+            )
+        count, packed = len(table), np.packbits(table[:, distinct].T, axis=1, bitorder="little")
+        columns = [int.from_bytes(column.tobytes(), "little") for column in packed]
         every = (1 << count) - 1
         self.halves = [every, every << count] if both else [every]
         self.best, self.steps, self.cost = 0, 0, 1 + len(self.halves) * count // _CONCEPTS_A_STEP
@@ -77,6 +75,7 @@ class _Search:
         self.grow(sum(self.halves), [], rows)
 
     def grow(self, whole: int, witnesses: list[int], rows: list[int]) -> None:
+        """Try each of `rows`, given as the concepts that hold it, as the next member of S."""
         size = len(witnesses) // len(self.halves)
         self.best = max(self.best, size)
         self.steps += self.cost * len(rows) * (len(witnesses) + 4 * len(self.halves))

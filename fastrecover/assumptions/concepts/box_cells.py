@@ -1,9 +1,9 @@
-"""Choosing questions for boxes.
+"""Choosing questions for boxes, by farthest-first traversal within the cells of a k-d partition.
 
 A box is known exactly when the rows on its faces have been answered, and no other answer is needed.
 The extreme rows of any union of clusters are such rows. So the pool is cut into cells along empty
-slabs, and in each cell the next question is the row farthest from every box. Where clusters touch
-and leave no slab, that same choice bisects the space between their boxes.
+slabs (gaps in one column), and in each cell the next question is the row farthest from every box.
+Where clusters touch and leave no slab, that same choice bisects the space between their boxes.
 """
 
 import math
@@ -31,6 +31,7 @@ class Cell:
         self._moved: set[int] = set()  # Boxes that `_distance` has yet to allow for.
         self._has_no_slab = False
         self._open = positions
+        # For each open row: its distance from the nearest box, and the face that it lies beyond.
         self._distance, self._face = np.empty(0), np.empty(0, np.int64)
 
     def inside(self, low: Floats, high: Floats) -> Ints:

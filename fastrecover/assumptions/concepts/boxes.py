@@ -1,4 +1,8 @@
-"""Clusters that are axis-aligned boxes. The closure of some rows is their bounding box."""
+"""Clusters that are axis-aligned boxes. The closure of some rows is their bounding box.
+
+Membership is decided by comparisons alone, so it is exact. The pool is kept in cells, so that a box
+that grows is tried only on the cells that it meets. `box_cells.py` chooses a cell's questions.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -12,6 +16,7 @@ from fastrecover.assumptions.concepts.box_cells import Cell, inverse_half_width,
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.geometry.box_tree import box_tree
 from fastrecover.points import UNLABELLED
+from fastrecover.points.groups import groups
 from fastrecover_kernels.convex.boxes import locate
 from fastrecover_kernels.convex.region_assignment import BoxTree
 from fastrecover_kernels.jit import Floats, Ints
@@ -51,7 +56,7 @@ class _BoxClosure(Closure):
         self._seen = 0  # The positions before this are in cells.
         self._cells: list[Cell] = []
         self._cell_low, self._cell_high = self.low.copy(), self.high.copy()
-        self._unfinished: list[int] = []
+        self._unfinished: list[int] = []  # A stack of the cells that may have a row to ask about.
 
     def add(self, position: int, code: int) -> None:
         if code >= len(self.low):
@@ -73,6 +78,7 @@ class _BoxClosure(Closure):
         self._grown.clear()
 
     def _fill(self, positions: Ints, code: int, answer: int | None = None) -> None:
+        """Prove these positions, which lie in a box that `answer` has just enlarged."""
         pool = self.pool
         inside = positions[pool.codes[positions] != code]
         taken = inside[pool.codes[inside] != UNLABELLED]
@@ -86,11 +92,8 @@ class _BoxClosure(Closure):
         fresh = np.arange(start, len(pool))
         found = np.full(len(fresh), UNLABELLED, np.int32)
         self.cover(len(fresh), False)(pool.X[start:], 0, found)
-        order = found.argsort(kind="stable")
-        codes, firsts = np.unique(found[order], return_index=True)
-        for code, positions in zip(codes.tolist(), np.split(fresh[order], firsts[1:]), strict=True):
-            if code != UNLABELLED:
-                self._fill(positions, code)
+        for code, places in groups(found):
+            self._fill(fresh[places], code)
         self._seen = len(pool)
         if ((pool.codes[start:] == UNLABELLED) & ~pool.asked[start:]).any():
             # The new rows lie in the slabs that the old cells were cut along.
@@ -100,6 +103,7 @@ class _BoxClosure(Closure):
         self._place(len(self._cells), cell)
 
     def _place(self, at: int, cell: Cell) -> None:
+        """Replace a cell, or add one at the end."""
         if at == len(self._cells):
             self._unfinished.append(at)
             self._cell_low = np.vstack([self._cell_low[:at], cell.low])

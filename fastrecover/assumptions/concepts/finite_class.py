@@ -15,6 +15,7 @@ from fastrecover.assumptions.closure import Assumption, Closure, Cover, Step, Su
 from fastrecover.assumptions.concepts.partitions import in_some_partition
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.points import UNLABELLED, Points, as_points
+from fastrecover.points.groups import groups
 from fastrecover.validation import as_count
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
@@ -132,10 +133,10 @@ class _FiniteClosure(Closure):
         self.assume = assume
         self._known = np.full(assume.n, UNLABELLED, np.int32)  # By row, the closure that holds it.
         self._holding: dict[int, Bools] = {}  # By cluster, the concepts that hold all its answers.
-        self._answers: dict[int, int] = {}
-        self._answers_held = np.zeros(len(assume.kept), np.int64)
+        self._answers: dict[int, int] = {}  # By cluster, how many it has.
+        self._answers_held = np.zeros(len(assume.kept), np.int64)  # By concept, of all clusters.
         self._used: dict[int, int] = {}  # How many concepts each closure was last computed from.
-        self._latest = UNLABELLED
+        self._latest = UNLABELLED  # The row of the last answer, which a contradiction names.
 
     def add(self, position: int, code: int) -> None:
         self._latest = int(self.pool.rows[position])
@@ -145,6 +146,7 @@ class _FiniteClosure(Closure):
         self._answers_held += holds
 
     def _fitting(self, code: int) -> Bools:
+        """A cluster's version space: the concepts that hold all its answers and no others."""
         return self._holding[code] & (self._answers_held == self._answers[code])
 
     def flood(self) -> None:
@@ -160,9 +162,8 @@ class _FiniteClosure(Closure):
                     raise Contradiction(self._latest, UNLABELLED)
                 self._known[rows] = code
         known = self._known[pool.rows]
-        fresh = np.flatnonzero((pool.codes == UNLABELLED) & (known != UNLABELLED))
-        for code in np.unique(known[fresh]).tolist():
-            pool.prove(fresh[known[fresh] == code], code)
+        for code, positions in groups(np.where(pool.codes == UNLABELLED, known, UNLABELLED)):
+            pool.prove(positions, code)
 
     def suggest(self, count: int, pending: Ints) -> Suggestion:
         """First the row that best splits some cluster's concepts, then random ones."""

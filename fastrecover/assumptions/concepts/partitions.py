@@ -32,6 +32,7 @@ def in_some_partition(concepts: Bools, k: int) -> Bools:
     cover = (np.arange(len(steps)) == 0) | (not sparser)
     matrix = csc_array(np.vstack([np.ones((2, count), np.int8), steps if sparser else table.T]))
 
+    # The constraints: at least one unseen concept, k concepts in all, and the cover.
     lp = highspy.HighsLp()
     lp.num_row_, lp.num_col_ = matrix.shape
     lp.a_matrix_.start_, lp.a_matrix_.index_ = matrix.indptr, matrix.indices
@@ -61,12 +62,19 @@ def _distinct(concepts: Bools) -> tuple[Bools, Ints]:
     advice = "which is the limit when k is given: leave k out"
     if len(concepts) > MAX_SIDE:
         raise ValueError(f"concepts lists more than {MAX_SIDE:,} concepts, {advice}")
-    columns: dict[bytes, int] = {}
-    for start in range(0, concepts.shape[1], MAX_SIDE):
-        packed = np.packbits(concepts[:, start : start + MAX_SIDE].T, axis=1)
-        columns |= {column.tobytes(): row for row, column in enumerate(packed, start)}
-        if len(columns) > MAX_SIDE:
-            raise ValueError(f"concepts tells more than {MAX_SIDE:,} rows apart, {advice}")
-    table = concepts[:, list(columns.values())]
+    if (rows := distinct_rows(concepts, MAX_SIDE)) is None:
+        raise ValueError(f"concepts tells more than {MAX_SIDE:,} rows apart, {advice}")
+    table = concepts[:, rows]
     firsts, place = np.unique(np.packbits(table, axis=1), True, True, axis=0)[1:]
     return table[firsts], place.ravel()
+
+
+def distinct_rows(concepts: Bools, most: int) -> list[int] | None:
+    """One row of X for each pattern of concepts that hold it, or None if there are over `most`."""
+    rows: dict[bytes, int] = {}
+    for start in range(0, concepts.shape[1], most):
+        packed = np.packbits(concepts[:, start : start + most].T, axis=1)
+        rows |= {pattern.tobytes(): row for row, pattern in enumerate(packed, start)}
+        if len(rows) > most:
+            return None
+    return list(rows.values())

@@ -1,4 +1,7 @@
-"""A user's own closure rule, as an assumption."""
+"""A user's own closure rule, as an assumption.
+
+Each cluster is grown to the least fixed point of the rule. The rule's word is taken as proof.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -33,7 +36,7 @@ def as_assumption(value: Any, name: str = "assume") -> Assumption:
         raise TypeError(f"{name} must be an instance: write {value.__name__}(...), with brackets")
     if isinstance(value, type) or not callable(value):
         raise TypeError(
-            f"{name} must be HullMargin(gamma), MetricMargin(gamma), Boxes(), "
+            f"{name} must be HullMargin(gamma), MetricMargin(gamma), Separable(k), Boxes(), "
             f"FiniteClass(concepts) or a function rule(members, candidates), not {value!r:.80}"
         )
     return CustomRule(value)

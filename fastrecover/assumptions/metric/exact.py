@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastrecover.assumptions.metric.closure import MetricClosure
-from fastrecover.metrics.closest_pair import Rows
+from fastrecover.metrics.closest_pair import RowGroups
 from fastrecover.metrics.farthest_pair import farthest_pair
 from fastrecover.points import ArrayPoints
 from fastrecover_kernels.metric.ball_tree import GONE
@@ -18,7 +18,7 @@ class ExactMetricClosure(MetricClosure):
         for code, cluster in self.clusters.items():
             while len(rows := pool.targets(code)):
                 members, metric = np.sort(cluster.members), cluster.metric
-                pair = farthest_pair(Rows(points, metric, [(code, members)]))
+                pair = farthest_pair(RowGroups(points, metric, [(code, members)]))
                 cluster.widen(pool.X, pair.first, pair.second)
                 bound = np.nextafter(cluster.reach, np.inf)
                 nearest = metric.index(pool.X[members]).nearest(pool.X[rows], bound).positions
