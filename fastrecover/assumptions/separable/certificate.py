@@ -30,6 +30,7 @@ def certify(
     y, d = lift(spaces.frame, point[None])[0], spaces.frame.rank + 1
 
     def combine(witness: int, rival: int) -> tuple[float, Floats]:
+        """How far the row is from this pair's cone, and the nearest point's weights."""
         members, signs = spaces.pair(witness, rival)
         found, residual = cone_weights(spaces.Y[members, :d] * signs[:, None], y[:d])
         weights = np.zeros(len(rows))
@@ -47,12 +48,8 @@ def certify(
         lines, text = [], f"Of the clusters met, only {classes[code]!r} is left for row {row}."
         for rival in (j for j in range(spaces.k) if j != code):
             least, witness = np.inf, code
-            for other in dict.fromkeys([code, *range(spaces.k)]):
-                if (
-                    least > LEVEL_SLACK
-                    and other != rival
-                    and (tried := combine(other, rival))[0] < least
-                ):
+            for other in (j for j in dict.fromkeys([code, *range(spaces.k)]) if j != rival):
+                if least > LEVEL_SLACK and (tried := combine(other, rival))[0] < least:
                     (least, weights), witness = tried, other
             lines.append(weights)
             excluded.append(classes[rival])

@@ -1,8 +1,9 @@
 """Closure under `Separable`: bisect the borders, search for unseen clusters, then label.
 
-While some row has two possible clusters, the question is the row nearest to the middle of the
-hyperplanes between them. Such rows are found by a scan that goes round the pool, a window at a
-time. LPs run only once the best row might already follow from the answers.
+While some row has two possible clusters, the question is the row nearest to the middle of their
+version space, which is the row of least lead (see `version_spaces.py`). Such rows are found by a
+scan that goes round the pool, a window at a time. LPs run only once the best row might already
+follow from the answers: on that row alone, and now and then in a round over all the open rows.
 
 A row with one cluster left is not labelled while another cluster may be unseen: that is, until all
 k are met or, with k left out, until the search has nothing promising left.
@@ -19,16 +20,16 @@ from fastrecover.assumptions.hull.duplicate_rows import DuplicateCover, Duplicat
 from fastrecover.assumptions.pool import Contradiction, Pool
 from fastrecover.assumptions.separable.certificate import certify
 from fastrecover.assumptions.separable.cone import lift, typical
-from fastrecover.assumptions.separable.search import widest
-from fastrecover.assumptions.separable.version_spaces import OPEN_LEAD, VersionSpaces, groups
+from fastrecover.assumptions.separable.search import most_widening
+from fastrecover.assumptions.separable.version_spaces import OPEN_LEAD, VersionSpaces
 from fastrecover.geometry.frame import Frame
 from fastrecover.points import UNLABELLED
+from fastrecover.points.groups import groups
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _FRAME_ROWS = 2048  # Enough to whiten by. Rows off their affine hull are added as they turn up.
 _WINDOW, _LEAST_WINDOW = 2048, 32  # Leads, and rows, scanned for a question: about 0.1 ms.
-_SECOND_LOOK = 16  # So many windows are scanned before a round of LPs is taken to be needed.
-_ROUND = 160  # The fewest answers between two such rounds, each of which may build every cone.
+_ROUND = 160  # The fewest answers between two rounds of LPs, each of which may build every cone.
 _STREAK = 16  # So many best rows in turn that needed no question bring the next round forward.
 # After so many questions that the LP before each did not save, only one in so many has one. With a
 # dozen columns that saves a fifth of the time, for 1% more questions.
@@ -61,7 +62,7 @@ def _in_turn(borders: Ints, leads: Floats, count: int) -> Ints:
 
 @dataclass(frozen=True)
 class SeparableCover:
-    """It leaves open the rows whose squared norm in the frame is above `reach`."""
+    """A `Cover` that leaves open, for the search, rows of squared norm above `reach`."""
 
     spaces: VersionSpaces
     duplicates: DuplicateCover
@@ -88,10 +89,11 @@ class SeparableClosure(Closure):
         self._duplicates = DuplicateRows(pool)
         self._copies = np.empty(0, np.bool_)  # Rows equal to an earlier one, which stands for them.
         self._answers: list[int] = []  # Positions, in the order that `spaces` has them.
-        self._Y, self._possible = self.spaces.Y, np.ones((0, 0), np.bool_)
+        self._Y = self.spaces.Y  # The pool's rows, lifted.
+        self._possible = np.ones((0, 0), np.bool_)  # By position and cluster: not yet ruled out.
         self._open: Ints = np.empty(0, np.int64)  # Unasked, and not yet down to one cluster.
-        self._shortlist = self._open
-        self._cursor = 0
+        self._shortlist = self._open  # The best rows of the scans so far.
+        self._cursor = 0  # Where in `_open` the next window starts.
         self._doubt = 1.0  # The share of the last window near a border: progress, until LPs run.
         self._next_round = 0  # At so many answers, the LPs may run on every open row again.
         self._unproved = 0  # Questions in a row that an LP might have saved, but did not.
@@ -156,16 +158,18 @@ class SeparableClosure(Closure):
     def suggest(self, count: int, pending: Ints) -> Suggestion:
         if not self.spaces.k:
             return super().suggest(count, pending)
-        positions = self._bisect(count, pending)
+        askable = self.pool.askable()
+        askable[pending] = False
+        positions = self._bisect(count, askable)
         if not len(positions) and not self.complete:
-            positions = self._search(count, pending)
+            positions = self._search(count, pending, askable)
             if len(positions):
                 fringe = self.k is not None and self._searched >= self._next_sweep
                 costly = self._searched >= _LONG_SEARCH * (self.spaces.frame.rank + 1)
                 return Suggestion(positions, fringe, costly)
         if len(positions) or len(pending):
             return Suggestion(positions)
-        if self.complete or self.k is None:
+        if self.complete or self.k is None:  # No question is left, so label what has one cluster.
             self._committed = True
             left = np.flatnonzero(self.pool.codes == UNLABELLED)
             left = left[self._possible[left].sum(axis=1) == 1]
@@ -174,39 +178,37 @@ class SeparableClosure(Closure):
         self._duplicates.prove()
         return super().suggest(count, pending)  # Copies of a row that had "don't know".
 
-    def _bisect(self, count: int, pending: Ints) -> Ints:
+    def _bisect(self, count: int, askable: Bools) -> Ints:
         """Rows that could be in either of two clusters, the least certain of each border first."""
-        askable = self.pool.askable()
-        askable[pending] = False
-        size, streak = self._window + count, 0
+        streak = 0
         while len(self._open) and self.spaces.k > 1:
-            borders, leads = self._scan(size, askable, self._window // 2 + count)
+            borders, leads = self._scan(self._window + count, askable, self._window // 2 + count)
             due = len(self._answers) >= self._next_round or streak >= _STREAK or not len(leads)
             if due and not (leads < OPEN_LEAD).any():
-                if size < min(_SECOND_LOOK * self._window, len(self._open)):
-                    size = _SECOND_LOOK * self._window + count
-                elif askable[off := self._off_flats()].any():
+                if askable[off := self._off_flats()].any():
                     return off[askable[off]][:count]
-                elif not self._prove_all(askable):
+                if not self._prove_all(askable):
                     break
                 streak = 0
                 continue
             chosen = _in_turn(borders, leads, count)
             rows, rivals = self._shortlist[chosen], borders[chosen] % self.spaces.k
             for at in np.flatnonzero(leads[chosen] >= OPEN_LEAD).tolist():
-                self._unproved += 1
-                if self._unproved > _PATIENCE and self._unproved % _THINNING:
-                    continue
-                out = self.spaces.exclude(int(rivals[at]), self.pool.X, self._Y, rows[at : at + 1])
-                self._possible[rows[at], rivals[at]] = not out[0]
-                self._unproved *= not out[0]
+                self._try_to_exclude(int(rows[at]), int(rivals[at]))
             if len(rows := rows[self._possible[rows, rivals]]):
                 return rows
             streak += 1
         return self._open[:0]
 
+    def _try_to_exclude(self, row: int, rival: int) -> None:
+        """One LP before a question that it may save, or less often while those keep failing."""
+        self._unproved += 1
+        due = self._unproved <= _PATIENCE or not self._unproved % _THINNING
+        if due and self.spaces.exclude(rival, self.pool.X, self._Y, np.array([row]))[0]:
+            self._possible[row, rival], self._unproved = False, 0
+
     def _scan(self, size: int, askable: Bools, keep: int) -> tuple[Ints, Floats]:
-        """Shortlist the best of the shortlist and the next open rows. Returns their `contest`."""
+        """Renew the shortlist from itself and the next open rows. Returns its borders and leads."""
         start = self._cursor if self._cursor < len(self._open) else 0
         self._cursor = start + size
         rows = np.sort(np.append(self._shortlist, self._open[start : start + size]))
@@ -240,9 +242,8 @@ class SeparableClosure(Closure):
         self._next_round = len(self._answers) + _ROUND + len(self._open) // self._window
         return bool(len(self._scan(len(self._open), askable, self._window)[0]))
 
-    def _search(self, count: int, pending: Ints) -> Ints:
-        askable = self.pool.askable()
-        askable[pending] = False
+    def _search(self, count: int, pending: Ints, askable: Bools) -> Ints:
+        """The next rows of the search for unseen clusters."""
         self._plan = [row for row in self._plan if askable[row] or row in pending]
         if not self._plan and not len(pending):
             self._plan = self._new_plan(max(count, _FIRST_SEARCH, self._searched // 2))
@@ -252,7 +253,8 @@ class SeparableClosure(Closure):
     def _new_plan(self, size: int) -> list[int]:
         pool, spaces, rows = self.pool, self.spaces, self._unasked()
         codes, least = self._possible[rows].argmax(axis=1), 0.0 if self.k else _LEAST_GAIN
-        plan = np.array(widest(spaces, self._Y, rows, codes, size, least, self.rng), np.int64)
+        best = most_widening(spaces, self._Y, rows, codes, size, least, self.rng)
+        plan = np.array(best, np.int64)
         if self.k and len(plan) < size:
             # The directions are used up. Any row outside its cluster's hull could still be alone.
             plan = np.append(plan, np.setdiff1d(self._off_flats(), plan))

@@ -76,7 +76,10 @@ def exact_span(corners: Floats, X: Floats) -> tuple[int, Bools]:
 
 
 class Cone:
-    """Of the points X with these signs. Y is `lift` of X, and `normal` is about a separator."""
+    """The cone of the points X with these signs, its generators.
+
+    Y is `lift` of X, to within `error`, and `normal` is roughly that of a separating hyperplane.
+    """
 
     def __init__(self, X: Floats, Y: Floats, signs: Floats, normal: Floats, error: float) -> None:
         self._X, self._Y, self._signs, self._error = X, Y, signs, error
@@ -123,7 +126,7 @@ class Cone:
             return inside
         turned, least = Y @ self._axes, self._heights.min()
         rows = np.flatnonzero(turned[:, 0] > least / 2)  # The polytope is all above `least`.
-        if (levels := self._levels) is None:
+        if (levels := self._levels) is None:  # The cone is flat, so it is all one face.
             inside[rows] = self._on_face(self._X, X[rows])[0]
             return inside
         frame, room = levels.frame, self._room
@@ -142,6 +145,7 @@ class Cone:
             rows, bounds = rows[doubtful], levels.bound(Z[doubtful] / (1 + room), certify=True)
         except SolverError:  # The rows in doubt are asked about.
             return inside
+        # What is left lies about on the boundary. Its weights name a face to test exactly.
         used = bounds.weights > FACE_WEIGHT
         sizes = np.where(bounds.upper < FACE_WEIGHT, used.sum(axis=1), 0)
         sizes[sizes > frame.rank] = 0

@@ -12,7 +12,8 @@ import heapq
 
 import numpy as np
 
-from fastrecover.assumptions.separable.version_spaces import VersionSpaces, groups
+from fastrecover.assumptions.separable.version_spaces import VersionSpaces
+from fastrecover.points.groups import groups
 from fastrecover_kernels.jit import Floats, Ints
 
 _DIRECTIONS = 512  # So many that no one direction gives a row the least gain worth a question.
@@ -24,7 +25,7 @@ def _coordinates(Y: Floats, rank: int) -> Floats:
     return Y[:, 1 : rank + 1] / Y[:, :1]
 
 
-def widest(
+def most_widening(
     spaces: VersionSpaces,
     Y: Floats,
     rows: Ints,
@@ -38,7 +39,8 @@ def widest(
     rank = spaces.frame.rank
     directions = rng.standard_normal((_DIRECTIONS, rank))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    heap, reach, heights = [], {}, {}
+    # By cluster, along each direction: how far its answers extend, and each candidate's height.
+    heap, support, heights = [], {}, {}
     for code, places in groups(codes):
         own, most = rows[places], max(_LEAST_CANDIDATES, _CANDIDATES * len(places) // len(rows))
         points = _coordinates(Y[own], rank)
@@ -49,17 +51,17 @@ def widest(
         kept = np.unique((directions @ points.T).argmax(axis=1))  # Vertices of their hull.
         own, heights[code] = own[kept].tolist(), points[kept] @ directions.T
         answers = _coordinates(spaces.Y[spaces.codes == code], rank)
-        reach[code] = (answers @ directions.T).max(axis=0)
-        gains = np.maximum(heights[code] - reach[code], 0).mean(axis=1).tolist()
+        support[code] = (answers @ directions.T).max(axis=0)
+        gains = np.maximum(heights[code] - support[code], 0).mean(axis=1).tolist()
         heap += [(-gain, own[i], code, i) for i, gain in enumerate(gains) if gain > least]
     heapq.heapify(heap)
     chosen: list[int] = []
     while heap and len(chosen) < count:
         _, row, code, i = heapq.heappop(heap)
-        gain = float(np.maximum(heights[code][i] - reach[code], 0).sum()) / _DIRECTIONS
+        gain = float(np.maximum(heights[code][i] - support[code], 0).sum()) / _DIRECTIONS
         if gain > least and heap and gain < -heap[0][0]:
             heapq.heappush(heap, (-gain, row, code, i))
         elif gain > least:
             chosen.append(row)
-            reach[code] = np.maximum(reach[code], heights[code][i])
+            support[code] = np.maximum(support[code], heights[code][i])
     return chosen

@@ -1,11 +1,14 @@
 """What the answers say about the hyperplanes between clusters, and the clusters that they rule out.
 
+The version space of two clusters is the hyperplanes that separate their answers. Each is summarised
+by a Gaussian posterior. A cluster's lead over a rival, at a row, is by how many standard deviations
+of that posterior the row lies on the cluster's side. Leads only choose what to try.
+
 A row has one bit for each cluster met, set while that cluster is still possible. A bit is cleared
-only by a proof: the row is in a `Cone` against that cluster, or in another cluster's convex hull.
-Both hold whatever other clusters exist, so a cleared bit stays cleared.
+only by a proof: the row is in the `Cone` of some cluster, the witness, against that rival, or it is
+in another cluster's convex hull. Both hold whatever other clusters exist, so it stays cleared.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self
@@ -18,7 +21,7 @@ from fastrecover.assumptions.separable.cone import Cone, frame_of, lift
 from fastrecover.assumptions.separable.separability import overlap
 from fastrecover.geometry.highs import SolverError
 from fastrecover.points import UNLABELLED
-from fastrecover.points.groups import rows_by_code
+from fastrecover.points.groups import groups
 from fastrecover_kernels.convex.separators import Posteriors, contest, leads_over, propagate
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
@@ -31,19 +34,14 @@ this has separators on both sides of it, and no LP need try to rule it out."""
 # only the best costs a tenth more questions, and trying more saves under 1%.
 _WITNESSES, _NEAR_BEST = 3, 0.8
 _CONES_A_HULL = 2  # A hull's LP costs about as much as this many cones, and one more a dimension.
-_LAG = 1 / 256  # A cone may lack twice this share of its answers, so a large one is built seldom.
 _BLOCK_BITS = 2**22  # Rows times clusters that a cover takes at once, which bounds its memory.
 
 
-def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct key, with the places where it occurs."""
-    for key, places in enumerate(rows_by_code(keys, int(keys.max(initial=-1)) + 1)):
-        if len(places):
-            yield key, places
-
-
 class VersionSpaces:
-    """The answers, and the posterior of each pair's hyperplane, in a frame that holds `basis`."""
+    """The answers, and the posterior of each pair's hyperplane, in a frame that holds `basis`.
+
+    Throughout, X holds rows as they are given, and Y the same rows after `lift`.
+    """
 
     def __init__(self, basis: Floats) -> None:
         self.frame, self.error = frame_of(basis)
@@ -53,11 +51,10 @@ class VersionSpaces:
         self.Y: Floats = np.empty((0, size))
         self.codes, self.k = np.empty(0, np.int64), 0
         self.posteriors = Posteriors(np.empty((0, size)), np.empty((0, d, size)))
-        self._sites: Floats = np.zeros((0, 0, 3))
+        self._sites: Floats = np.zeros((0, 0, 3))  # The state of expectation propagation.
         self._hulls: dict[int, ExpandedHull] = {}
         self._cones: dict[tuple[int, int], tuple[int, Cone]] = {}  # With its number of answers.
         self.flat: frozenset[tuple[int, int]] = frozenset()  # Clusters, each with its known rank.
-        self._lag = _LAG
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_hulls": {}, "_cones": {}}
@@ -66,22 +63,15 @@ class VersionSpaces:
         """A copy that later answers do not change, and that takes none."""
         twin = copy(self)
         twin.posteriors, twin._sites = Posteriors(*map(np.copy, self.posteriors)), np.empty(0)
-        twin._lag = 0.0
         return twin
 
     def add(self, X: Floats, Y: Floats, codes: Ints) -> int | None:
-        """Take in answers. If no hyperplane splits two clusters, returns one that shows it."""
+        """Take in answers. If no hyperplane splits two clusters, returns the one to blame."""
         first, k = len(self.codes), max(self.k, int(codes.max()) + 1)
         self.X, self.Y = np.concatenate([self.X, X]), np.concatenate([self.Y, Y])
         self.codes = np.concatenate([self.codes, codes])
         if k > self.k or len(self.codes) > len(self._sites):
-            (means, roots), self.k = self.posteriors, k
-            fresh = k * (k - 1) // 2 - len(means)
-            priors = np.tile(np.eye(*roots.shape[1:]), (fresh, 1, 1))
-            means = np.pad(means, ((0, fresh), (0, 0)))
-            self.posteriors = Posteriors(means, np.concatenate([roots, priors]))
-            sites, self._sites = self._sites[:first], np.zeros((2 * len(self.codes), k, 3))
-            self._sites[:first, : sites.shape[1]] = sites
+            self._make_room(k, first)
         for code in set(codes.tolist()):
             self._hulls.pop(code, None)
         failed = propagate(self.Y, self.codes, first, self._sites, self.posteriors)
@@ -92,6 +82,16 @@ class VersionSpaces:
                 if found := overlap(self.X[members], G, self.error):
                     return int(members[found[0]].max())
         return None
+
+    def _make_room(self, k: int, answers: int) -> None:
+        """Give each new pair of clusters its prior, and enlarge the sites of so many answers."""
+        (means, roots), self.k = self.posteriors, k
+        fresh = k * (k - 1) // 2 - len(means)
+        priors = np.tile(np.eye(*roots.shape[1:]), (fresh, 1, 1))
+        means = np.pad(means, ((0, fresh), (0, 0)))
+        self.posteriors = Posteriors(means, np.concatenate([roots, priors]))
+        sites, self._sites = self._sites[:answers], np.zeros((2 * len(self.codes), k, 3))
+        self._sites[:answers, : sites.shape[1]] = sites
 
     def pair(self, witness: int, rival: int) -> tuple[Ints, Floats]:
         """The answers of two clusters, with 1 for those of `witness` and -1 for the others."""
@@ -118,13 +118,12 @@ class VersionSpaces:
 
     def _cone(self, witness: int, rival: int) -> Cone:
         members, signs = self.pair(witness, rival)
-        count = len(members) - len(members) % 2 ** int(self._lag * len(members)).bit_length()
-        if self._cones.get((witness, rival), (0,))[0] != count:
+        if self._cones.get((witness, rival), (0,))[0] != len(members):
             b, a = max(witness, rival), min(witness, rival)
             mean = self.posteriors.means[b * (b - 1) // 2 + a, : self.frame.rank + 1]
-            X, Y = self.X[members[:count]], self.Y[members[:count]]
-            cone = Cone(X, Y, signs[:count], mean if witness == b else -mean, self.error)
-            self._cones[witness, rival] = count, cone
+            normal = mean if witness == b else -mean
+            cone = Cone(self.X[members], self.Y[members], signs, normal, self.error)
+            self._cones[witness, rival] = len(members), cone
         return self._cones[witness, rival][1]
 
     def hull(self, code: int) -> ExpandedHull:
@@ -183,9 +182,13 @@ class VersionSpaces:
     def label(self, X: Floats, complete: bool) -> Ints:
         """The codes that follow for any points: by ruling out if no cluster is unseen, or else only
         inside a cluster's own hull."""
-        codes = np.full(len(X), 0 if complete and self.k == 1 else UNLABELLED, np.int32)
+        if complete and self.k == 1:
+            return np.zeros(len(X), np.int32)
+        codes = np.full(len(X), UNLABELLED, np.int32)
+        if not self.k:
+            return codes
         size = _BLOCK_BITS // max(self.k, self.Y.shape[1] * self.Y.itemsize)
-        for start in range(0, len(X) if self.k > complete else 0, size):
+        for start in range(0, len(X), size):
             part = X[start : start + size]
             Y, possible = lift(self.frame, part), np.ones((len(part), self.k), np.bool_)
             rows = np.flatnonzero(Y[:, 0])
