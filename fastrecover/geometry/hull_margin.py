@@ -4,7 +4,7 @@ Each foreign row carries a lower bound on its level in a cluster's hull, its flo
 only once its floor reaches the least level found, so no LP is ever solved on a whole cluster.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,16 +44,9 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
     >>> round(margin.gamma, 9), margin.cluster, margin.witness
     (0.25, 'b', (1, 2, 3))
     """
-    given = complete_points(X)
-    points = given if isinstance(given, ArrayPoints) else ArrayPoints(X)
-    check_width(points.m, "X")
-    if not points.n:
-        raise ValueError("X has no rows")
-    codes, classes = encode_labels(labels, points)
     with parallel.limit(as_n_jobs(n_jobs)):
-        points.validate()
-        members = rows_by_code(codes, len(classes))
-        low, high = np.array([_extent(points, rows) for rows in members]).transpose(1, 0, 2)
+        points, classes, members = read_clusters(X, labels)
+        low, high = bounding_boxes(points, members)
         levels, witnesses = {}, {}
         for c, rows in enumerate(members):
             # Each column is a direction, so the gaps between boxes bound the levels below.
@@ -71,16 +64,31 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
     return Margin(levels, witnesses)
 
 
+def read_clusters(X: Any, labels: Any) -> tuple[ArrayPoints, list[Hashable], list[Ints]]:
+    """Validate a labelling whose hulls are to be compared: the points, labels and their rows."""
+    given = complete_points(X)
+    points = given if isinstance(given, ArrayPoints) else ArrayPoints(X)
+    check_width(points.m, "X")
+    if not points.n:
+        raise ValueError("X has no rows")
+    codes, classes = encode_labels(labels, points)
+    points.validate()
+    return points, classes, rows_by_code(codes, len(classes))
+
+
+def bounding_boxes(points: ArrayPoints, members: Sequence[Ints]) -> tuple[Floats, Floats]:
+    """The low and the high corner of each cluster."""
+    low, high = (np.full((len(members), points.m), start) for start in (np.inf, -np.inf))
+    for c, rows in enumerate(members):
+        for _, X in _chunks(points, rows):
+            low[c], high[c] = np.minimum(low[c], X.min(axis=0)), np.maximum(high[c], X.max(axis=0))
+    return low, high
+
+
 def _chunks(points: ArrayPoints, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
     size = min(_CHUNK_ROWS, _CHUNK_VALUES // points.m)
     for start in range(0, len(rows), size):
         yield rows[start : start + size], points.take(rows[start : start + size])
-
-
-def _extent(points: ArrayPoints, rows: Ints) -> Floats:
-    """The low and high corners of these rows' bounding box."""
-    boxes = np.array([(X.min(axis=0), X.max(axis=0)) for _, X in _chunks(points, rows)], float)
-    return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
 
 
 class _Search:

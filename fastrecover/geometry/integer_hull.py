@@ -8,6 +8,7 @@ the floating-point one, which sees so large a step unless the relation's coeffic
 
 import numpy as np
 
+from fastrecover.validation import EXACT_UP_TO
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _PRIME = 33_554_393  # Under 2**25, so that int64 holds a sum of 4,096 products of residues.
@@ -51,6 +52,6 @@ class IntegerHull:
 
     def holds(self, X: Floats) -> Bools:
         """False for each row of whole numbers that is off the hull. Other rows are not judged."""
-        whole = (np.floor(X) == X) & (np.abs(X) <= 2.0**53)
+        whole = (np.floor(X) == X) & (np.abs(X) <= EXACT_UP_TO)
         free = np.delete(np.arange(X.shape[1]), self._pivots)
         return ~(whole.all(axis=1) & self._residues(np.where(whole, X, 0), free).any(axis=1))

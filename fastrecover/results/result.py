@@ -300,7 +300,7 @@ class Result:
         # Rounded up, so that the text never promises more than the number.
         percent = Context(3, ROUND_UP).create_decimal(Decimal(repr(self.error_bound)) * 100)
         bound = f"On any data, at most {float(percent):g}% of the rows are wrong or unresolved"
-        if self.error_bound < 1 - len(self._answered) / self.points.n - 0.5 / self.points.n:
+        if self.error_bound < (self.points.n - len(self._answered)) / self.points.n:
             return [*claims, f"{bound}, with {100 * self.confidence:.6g}% confidence."]
         return [*claims, f"{bound}: those that have no answer."]
 

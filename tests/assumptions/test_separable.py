@@ -9,6 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
@@ -394,3 +395,9 @@ def test_the_milp_example_agrees_with_enumeration(monkeypatch, capsys):
     profits = example["PROFIT"] + example["scenarios"](60) @ example["EXPOSURE"]
     best = plans[(profits @ plans.T).argmax(axis=1)]
     assert result.labels.tolist() == [" ".join(map(str, plan)) for plan in best]
+
+
+def test_separability_reads_a_frame_as_a_run_does():
+    frame = pd.DataFrame({"x": [0.0, 1.5, 2.5, 4.0]}, index=[*"pqrs"])
+    assert fr.separability(frame, pd.Series([*"abab"], index=[*"prqs"]))
+    assert not fr.separability(frame, [*"abab"])

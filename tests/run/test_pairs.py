@@ -127,3 +127,12 @@ def test_an_answer_may_be_an_array_of_no_dimensions_or_nan():
     assert run.answers == {(0, 1): True, (0, 2): None, (0, 3): False}
     with pytest.raises(TypeError, match="True, False or None"):
         run.tell([(0, 4)], [0.5])
+
+
+def test_where_clusters_touch_the_nearest_answer_is_tried_first():
+    points = np.random.default_rng(0).random((2000, 2))
+    cells, k = (4 * points).astype(int) @ [1, 4], 16
+    oracle = fr.SameClusterOracle(lambda i, j: cells[i] == cells[j])
+    result = fr.concept_rec(points, oracle, fr.Boxes(), checks=0, seed=0)
+    assert same_partition(result.labels, cells)
+    assert result.n_queries < 2 * len(result.queried) + k * (k - 1) / 2

@@ -34,6 +34,11 @@ def lift(frame: Frame, X: Floats) -> Floats:
     return Y
 
 
+def _lift_error(frame: Frame) -> float:
+    """The rounding of the coordinates, and then of their norm and the division by it."""
+    return frame.rounding + (frame.rank + 4) * EPSILON
+
+
 def typical(X: Floats) -> Floats:
     """The rows that are not far out in any column. A frame fitted to one wild value would squeeze
     all the others to within rounding of each other."""
@@ -55,7 +60,7 @@ def frame_of(points: Floats) -> tuple[Frame, float]:
     if frame.hides_a_dimension or np.isinf(frame.locate(points)[1]).any():
         return Frame(points, flatness=_ROUGHLY, rounds=1), np.inf
     dropped = frame.noise if frame.tilted else 0.0
-    return frame, frame.rounding + (frame.rank + 4) * EPSILON + dropped
+    return frame, _lift_error(frame) + dropped
 
 
 def exact_span(corners: Floats, X: Floats) -> tuple[int, Bools]:
@@ -174,7 +179,6 @@ class Cone:
             # The same hyperplane in the face's coordinates. Column 0 undoes each vector's scaling.
             values = (self._signs * self._heights / self._Y[:, 0])[own] * Y[own, 0]
             normal = np.linalg.lstsq(Y[own, : rank + 1], values)[0]
-            error = frame.rounding + (rank + 4) * EPSILON
-            face = Cone(self._X[own], Y[own], self._signs[own], normal, error)
+            face = Cone(self._X[own], Y[own], self._signs[own], normal, _lift_error(frame))
             inside[rows] = face.holds(X[rows], Y[count + rows])
         return inside, near[count:]

@@ -14,16 +14,14 @@ from typing import Any
 import numpy as np
 
 from fastrecover.assumptions.separable.cone import exact_span, frame_of, lift
-from fastrecover.geometry.frame import check_width
 from fastrecover.geometry.highs import SolverError
-from fastrecover.points import ArrayPoints
-from fastrecover.points.groups import rows_by_code
-from fastrecover.points.labels import encode_labels
+from fastrecover.geometry.hull_margin import bounding_boxes, read_clusters
 from fastrecover.tolerances import FACE_WEIGHT
 from fastrecover_kernels.jit import Floats, Ints
 
 _RESCALINGS = 4  # Each resolves a gap up to `_STRETCH` times narrower, so these reach rounding.
 _STRETCH = 1e4
+_NNLS_STEPS = 100  # For each column. It takes a few, so this only stops a cycle.
 
 
 def cone_weights(G: Floats, target: Floats) -> tuple[Floats, float]:
@@ -31,7 +29,7 @@ def cone_weights(G: Floats, target: Floats) -> tuple[Floats, float]:
     from scipy.optimize import nnls
 
     try:
-        return nnls(G.T, target, maxiter=100 * G.shape[1])  # It takes a few steps a column.
+        return nnls(G.T, target, maxiter=_NNLS_STEPS * G.shape[1])
     except RuntimeError as error:
         raise SolverError("non-negative least squares did not converge") from error
 
@@ -93,7 +91,7 @@ def separability(X: Any, labels: Any) -> Separability:
 
     Parameters
     ----------
-    X : array or memory map of shape (n, m)
+    X : array, memory map or data frame of shape (n, m)
     labels : one hashable for each row
 
     Raises
@@ -109,19 +107,14 @@ def separability(X: Any, labels: Any) -> Separability:
     >>> {row: round(weight, 9) for row, weight in witness["a"].items()}, witness["b"]
     ({0: 0.75, 2: 0.25}, {1: 1.0})
     """
-    points = ArrayPoints(X)
-    check_width(points.m, "X")
-    if not points.n:
-        raise ValueError("X has no rows")
-    codes, classes = encode_labels(labels, points.n)
-    points.validate()
-    members, doubt = rows_by_code(codes, len(classes)), None
-    boxes = [(part.min(axis=0), part.max(axis=0)) for part in map(points.take, members)]
+    points, classes, members = read_clusters(X, labels)
+    (low, high), doubt = bounding_boxes(points, members), None
     for a, b in combinations(range(len(classes)), 2):
-        if (boxes[a][1] < boxes[b][0]).any() or (boxes[b][1] < boxes[a][0]).any():
+        if (high[a] < low[b]).any() or (high[b] < low[a]).any():
             continue
         rows = np.append(members[a], members[b])
-        values, signs = points.take(rows), np.where(codes[rows] == a, 1.0, -1.0)
+        values = points.take(rows)
+        signs = np.repeat([1.0, -1.0], [len(members[a]), len(members[b])])
         frame, error = frame_of(values)
         Y = lift(frame, values)[:, : frame.rank + 1]
         try:
@@ -130,11 +123,11 @@ def separability(X: Any, labels: Any) -> Separability:
             doubt = failure
             continue
         if found:
-            rows, weights, witness = rows[found[0]], found[1] * Y[found[0], 0], {}
-            for code in (a, b):
-                own = codes[rows] == code
-                shares = weights[own] / weights[own].sum()
-                witness[classes[code]] = dict(zip(rows[own].tolist(), shares.tolist(), strict=True))
+            support, witness = found[0], {}
+            weights = found[1] * Y[support, 0]
+            for code, own in (a, signs[support] > 0), (b, signs[support] < 0):
+                shares = (weights[own] / weights[own].sum()).tolist()
+                witness[classes[code]] = dict(zip(rows[support[own]].tolist(), shares, strict=True))
             return Separability(witness)
     if doubt:
         raise doubt
