@@ -11,7 +11,7 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import fastrecover as fr
-from bench.suites.workloads import exact, recover
+from bench.suites.workloads import recover
 from bench.timing import duration, print_table
 from fastrecover.points.distributed import DaskPoints
 
@@ -35,11 +35,14 @@ def measure(X: Any, y: Any, assume: Any, checks: int | None) -> list[str]:
         return values
 
     with patch.multiple(DaskPoints, scan=counted_scan, take=counted_take):
-        result = exact(recover(X, y, assume, checks=checks), y)
+        result = recover(X, y, assume, checks=checks)
+    wrong = int(np.count_nonzero(result.labels != y))
+    if wrong > (0 if assume else result.error_bound * N):
+        raise AssertionError(f"{wrong:,} wrong labels break the run's promise")
     sizes = [f"{tally[way] / 1e6:.2g} MB" for way in ("out", "back")]
     reads = f"{tally['takes']} ({tally['rows']:,} rows)"
     cost = duration(tally["ns"] * WORKERS / N / 1e9)
-    return [str(result.n_queries), str(result.points.passes), reads, *sizes, cost]
+    return [str(result.n_queries), str(wrong), str(result.points.passes), reads, *sizes, cost]
 
 
 def main() -> None:
@@ -58,7 +61,8 @@ def main() -> None:
         lazy = da.concatenate([da.from_delayed(block, (CHUNK, 8), np.float32) for block in blocks])
         for case in cases.values():  # Each worker loads its kernels.
             measure(lazy, y, *case)
-        header = ["Run", "Questions", "Scans", "Fetches", "To a worker", "Back", "Core time a row"]
+        header = ["Run", "Questions", "Wrong", "Scans", "Fetches", "To a worker", "Back"]
+        header.append("Core time a row")
         print_table(header, ([name, *measure(lazy, y, *case)] for name, case in cases.items()))
 
 

@@ -50,7 +50,8 @@ class DaskPoints(Points):
         blocks = self._code_blocks(codes)
         for b, at in self._by_block(rows):
             blocks[b] = dask.delayed(_put)(blocks[b], rows[at] - self._starts[b], values[at])
-        return self._assemble(blocks, np.dtype(np.int32))
+        # Left lazy, one key would reach the scheduler as a fused task and as a plain one.
+        return self._assemble(blocks, np.dtype(np.int32)).persist()
 
     def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[TopK]]:
         task, packed = dask.delayed(_scan, nout=2), _pack(visit)

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 
@@ -8,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import fastrecover as fr
+from fastrecover.points import as_points
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +38,18 @@ def test_a_cluster_gives_the_in_memory_result(client, assume):
         assert isinstance(result.codes, da.Array)
         np.testing.assert_array_equal(result.labels, y)
         np.testing.assert_array_equal(result.queried, expected.queried)
+
+
+def test_codes_that_are_set_and_then_used_twice_give_the_scheduler_one_graph(client, data, caplog):
+    log = logging.getLogger("distributed.scheduler")
+    log.addHandler(caplog.handler)
+    with dask.config.set(scheduler=client):
+        points, rows = as_points(da.from_array(data[0], (40_000, 3))), np.array([5, 90_000])
+        codes = points.put(None, rows, np.array([1, 2], np.int32))
+        held = codes.persist()  # Dask fuses the tasks for this use, and not for the next.
+        assert points.get(codes, rows).tolist() == held[rows].compute().tolist() == [1, 2]
+    log.removeHandler(caplog.handler)
+    assert "run_spec" not in caplog.text
 
 
 def test_a_worker_killed_mid_run_costs_no_question(client, data, tmp_path):
