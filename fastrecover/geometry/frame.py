@@ -117,7 +117,7 @@ class Frame:
         self, X: Floats, rows: Ints | None = None, times: float = 1.0
     ) -> tuple[Floats, Floats]:
         """`times` the coordinates of X[rows], and their squared norms: infinite off the hull."""
-        rows = np.arange(len(X)) if rows is None else np.asarray(rows, np.int64)
+        rows = np.arange(len(X)) if rows is None else np.ascontiguousarray(rows, np.int64)
         Y, norms = self._locate(X, rows, times)
         if len(self._integers) and (norms < np.inf).any() and self.tests_integers:
             near = np.flatnonzero(norms < np.inf)

@@ -154,7 +154,7 @@ class Hull:
                 pushed = Levels(frame).bound(frame.coordinates * _INNER, LEVEL_GAP, LEVEL_GAP)
             outer = Frame(self.vertices[pushed.upper > LEVEL_GAP], frame.dtype)
             frame = outer if outer.rank == frame.rank else frame
-        return Levels(frame, self.solver, points.n)
+        return Levels(frame, self.solver)
 
     def _frame_for(self, points: Points) -> Frame:
         coarser = points.dtype.itemsize < self.vertices.itemsize

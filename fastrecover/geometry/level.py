@@ -4,7 +4,7 @@ The LP is solved in float32, and what that leaves open in float64 and then by Hi
 proposes weights and a direction: the bounds are recomputed from them, and hold whatever its errors.
 """
 
-from functools import lru_cache
+import math
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,12 @@ from fastrecover.geometry.highs import EqualityProgram, SolverError
 from fastrecover.tolerances import LEVEL_GAP
 from fastrecover_kernels.convex.level import BATCH, Bounds, Program, bound_levels
 from fastrecover_kernels.convex.simplex import UNROLL
-from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.simd import aligned_zeros, padded
+from fastrecover_kernels.jit import Bools, Floats
+from fastrecover_kernels.simd import aligned_zeros
 
-_POINTS_A_START = 24  # A remembered basis costs a few solves, and saves part of each later one.
-_START_BYTES = 2**20  # Of those bases, so that they stay in the cache.
-_DEPTHS = 0.8, 0.5  # Each is solved so far out, for gamma 0 and 1. Further in, a basis is wider.
-_DRAWS_A_CELL = 16  # Random directions, whose mean in each cell stands for its middle.
+_LEAST_PART = (
+    3  # Vertices for each row of the LP. With fewer, a pivot costs more than their prices.
+)
 
 
 def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
@@ -34,54 +33,18 @@ def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
     return table
 
 
-@lru_cache(maxsize=32)
-def _cells(rank: int, bits: int) -> tuple[Floats, Ints, Floats]:
-    """Planes that cut space into about 2^bits cones, as `Program` has them, and each one's middle.
-
-    The coordinate planes come first, and then those of random rotations.
-    """
-    rng, lanes = np.random.default_rng(0), padded(1, np.float32)
-    turned = [np.linalg.qr(rng.normal(size=(rank, rank)))[0] for _ in range(lanes // rank)]
-    normals = np.hstack([np.eye(rank, min(rank, lanes)), *turned])[:, :lanes]
-    draws = rng.normal(size=(_DRAWS_A_CELL << bits, rank))
-    patterns = (np.einsum("ij,jk->ik", draws, normals) > 0) @ (1 << np.arange(lanes))
-    count = bits
-    while count < lanes and np.count_nonzero(np.bincount(patterns % (2 << count))) <= 1 << bits:
-        count += 1
-    seen, members = np.unique(patterns % (1 << count), return_inverse=True)
-    middles = np.column_stack([np.bincount(members, column) for column in draws.T]).astype(float)
-    middles[:, count:] = 0  # No plane tells anything of these.
-    middles *= min(rank, count) ** 0.5 / np.linalg.norm(middles, axis=1, keepdims=True)
-    planes, cells = aligned_zeros((rank, lanes), np.float32), np.zeros(1 << count, np.int32)
-    planes[:, :count], cells[seen] = normals[:, :count], range(len(seen))
-    return planes, cells, middles
+def _parts(frame: Frame) -> int:
+    """In how many parts to sift. A longer shortlist slows each pivot, but needs fewer passes."""
+    count, order = len(frame.points), frame.rank + 1
+    return max(1, min(count // (_LEAST_PART * order), max(order, math.isqrt(count) // 3)))
 
 
 class Levels:
-    """The level LP over a frame's points. It takes points by their coordinates in that frame.
+    """The level LP over a frame's points. It takes points by their coordinates in that frame."""
 
-    `expected` is about how many points will be solved. It decides how many starting bases are
-    worth preparing, and `gamma`, the level that they will be held to, how wide those should be.
-    """
-
-    def __init__(
-        self, frame: Frame, solver: str = "auto", expected: int = 0, gamma: float = 0
-    ) -> None:
+    def __init__(self, frame: Frame, solver: str = "auto") -> None:
         self.frame, self.solver = frame, solver
-        self.expected, self.gamma = expected, gamma
         self._programs: dict[Any, Program] = {}
-
-    def extended(self, frame: Frame) -> "Levels":
-        """The LP over `frame`, which came from this one's `including`. It keeps the starts."""
-        levels = Levels(frame, self.solver, self.expected, self.gamma)
-        whole = len(self.frame.points) // UNROLL
-        for dtype, old in self._programs.items():
-            tail = in_groups(frame.coordinates[whole * UNROLL :, : frame.rank], UNROLL, dtype)
-            table = np.concatenate([old.table[:whole], tail])
-            levels._programs[dtype] = old._replace(
-                vertices=frame.coordinates, table=table, radius=frame.radius
-            )
-        return levels
 
     def bound(
         self, Y: Floats, accept: float = -1.0, reject: float = np.inf, certify: bool = False
@@ -107,15 +70,27 @@ class Levels:
         return bounds
 
     def quickly(
-        self, Y: Floats, accept: float = -1.0, reject: float = np.inf, certify: bool = False
+        self,
+        Y: Floats,
+        accept: float = -1.0,
+        reject: float = np.inf,
+        hints: Floats | None = None,
+        dtype: Any = np.float32,
     ) -> Bounds:
-        """The bounds of the float32 stage alone, which leaves open a band of about 1e-5."""
-        return self._stage(np.float32, Y, accept, reject, certify)
+        """The bounds of the kernel alone, which in float32 leaves open a band of about 1e-5.
+
+        Given `hints`, a likely direction for each point, it also certifies them.
+        """
+        program, bounds = self.program(dtype), self._blank(len(Y), hints is not None)
+        cost = program.table.nbytes / 40 + len(program.basis) * (20 + program.inverse.nbytes / 50)
+        arguments = Y, Y if hints is None else hints, program, (float(accept), float(reject))
+        parallel.run(bound_levels, -(-len(Y) // BATCH), BATCH * cost, *arguments, bounds)
+        return bounds
 
     def _stage(self, dtype: Any, Y: Floats, accept: float, reject: float, certify: bool) -> Bounds:
         if dtype is None:
             return self._by_highs(Y, certify)
-        return self._by_kernel(self.program(dtype), Y, accept, reject, certify, False)
+        return self.quickly(Y, accept, reject, Y if certify else None, dtype)
 
     def program(self, dtype: Any) -> Program:
         """The LP as the kernel takes it, for pivots in this precision."""
@@ -123,57 +98,28 @@ class Levels:
             frame, order = self.frame, self.frame.rank + 1
             simplex = np.ones((order, order))
             simplex[:, :-1] = frame.coordinates[frame.corners, : frame.rank]
-            inverses = aligned_zeros((1, order, padded(order, dtype)), dtype)
-            inverses[0, :, :order] = np.linalg.inv(simplex)
+            start = frame.corners, np.linalg.inv(simplex).astype(dtype, order="C")
             table = in_groups(frame.coordinates[:, : frame.rank], UNROLL, dtype)
-            epsilon = float(np.finfo(dtype).eps)
-            planes = aligned_zeros((frame.rank, padded(1, dtype)), dtype)
-            starts = planes, np.zeros(1, np.int32), frame.corners[None], inverses
-            program = Program(frame.coordinates, table, *starts, frame.radius, epsilon)
-            self._programs[dtype] = self._with_starts(program) if dtype is np.float32 else program
+            sizes = frame.radius, float(np.finfo(dtype).eps)
+            self._programs[dtype] = Program(frame.coordinates, table, *start, *sizes, _parts(frame))
         return self._programs[dtype]
 
-    def _with_starts(self, program: Program) -> Program:
-        """Remember the optimal basis of a point in the middle of each cell."""
-        most = min(self.expected // _POINTS_A_START, _START_BYTES // program.inverses.nbytes)
-        if most < 2 or len(program.vertices) == self.frame.rank + 1:
-            return program
-        planes, cells, middles = _cells(self.frame.rank, most.bit_length() - 1)
-        Y = np.zeros((len(middles), program.vertices.shape[1]))
-        Y[:, : self.frame.rank] = np.interp(self.gamma**0.5, (0, 1), _DEPTHS) * middles
-        solved = self._by_kernel(program, Y, -1.0, np.inf, True, True)
-        return program._replace(
-            planes=planes, cells=cells, bases=solved.bases, inverses=solved.inverses
-        )
-
-    def _blank(self, count: int, certify: bool, inverses: Floats) -> Bounds:
+    def _blank(self, count: int, certify: bool) -> Bounds:
         kept, order = count * certify, self.frame.rank + 1
         return Bounds(
             np.empty(count),
             np.empty(count),
             np.zeros(count, np.int64),
             np.zeros((kept, order), np.int64),
-            inverses,
             np.zeros((kept, order)),
             np.zeros((kept, order - 1)),
         )
-
-    def _by_kernel(
-        self, program: Program, Y: Floats, accept: float, reject: float, certify: bool, keep: bool
-    ) -> Bounds:
-        like = program.inverses
-        inverses = aligned_zeros((len(Y), *like.shape[1:]), like.dtype) if keep else like[:0]
-        bounds = self._blank(len(Y), certify, inverses)
-        cost = like.shape[1] * (20 + (program.table.nbytes + 4 * like[0].nbytes) / 400)
-        arguments = Y, program, float(accept), float(reject), bounds
-        parallel.run(bound_levels, -(-len(Y) // BATCH), BATCH * cost, *arguments)
-        return bounds
 
     def _by_highs(self, Y: Floats, certify: bool) -> Bounds:
         rank, V = self.frame.rank, self.frame.coordinates[:, : self.frame.rank]
         lifted = np.vstack([V.T, np.ones(len(V))])
         lp = EqualityProgram(np.hstack([lifted, -lifted]), np.ones(2 * len(V)))
-        bounds = self._blank(len(Y), certify, np.empty(0))
+        bounds = self._blank(len(Y), certify)
         for i, y in enumerate(Y[:, :rank]):
             target = np.append(y, 1.0)
             size = np.abs(target).max()

@@ -202,6 +202,12 @@ class OutlierSearch:
         return np.split(features, np.cumsum(sizes)[:-1])
 
 
+def draw_landmarks(points: Points, classes: int, rng: np.random.Generator) -> Ints:
+    """The sample on which to fit a search of so many classes."""
+    size = min(max(_SAMPLE_A_CLASS * classes, _LEAST_SAMPLE), _MOST_SAMPLE)
+    return draw_sample(points, size, rng)
+
+
 def in_turn(rankings: Sequence[Sequence[int]]) -> list[int]:
     """The first row of each ranking, then the second of each, and so on, with no repeats."""
     rows = (row for turn in zip_longest(*rankings) for row in turn if row is not None)
@@ -222,8 +228,7 @@ def find_outliers(
     class's own distance, or None where no distance is assumed.
     """
     answer_codes = points.get(codes, answered)
-    size = min(max(_SAMPLE_A_CLASS * len(metrics), _LEAST_SAMPLE), _MOST_SAMPLE)
-    rows = draw_sample(points, size, rng)
+    rows = draw_landmarks(points, len(metrics), rng)
     sample_codes = points.get(codes, rows)
     # A class too small to have been drawn is stood for by its first answer.
     classes, firsts = np.unique(answer_codes, return_index=True)

@@ -169,7 +169,7 @@ def _expanded_hulls(
     for code, sampled in groups(pool.codes):
         sample, rows = pool.X[sampled], pool.targets(code)
         # Q lies within the region, which knows how much room rounding needs at the boundary.
-        region = ExpandedHull(sample, assume.gamma or 0, len(rows) // len(classes))
+        region = ExpandedHull(sample, assume.gamma or 0)
         rows = rows[region.proves(pool.X, rows)]
         if len(rows):
             inside = hull_trick(sample, region.gamma, rng).contains(pool.X[rows])

@@ -11,13 +11,11 @@ import numpy as np
 
 from fastrecover.assumptions.closure import Assumption, Cover
 from fastrecover.assumptions.pool import Pool
-from fastrecover.learning.embedding import draw_sample
-from fastrecover.learning.outliers import OutlierSearch
+from fastrecover.learning.outliers import OutlierSearch, draw_landmarks
 from fastrecover.points import UNLABELLED, TopK
 from fastrecover.points.source import merge
 from fastrecover.strategies.strategy import RunContext
 
-_SAMPLE_A_CLASS, _LEAST_SAMPLE, _MOST_SAMPLE = 1024, 6144, 2**15  # As for a search on its own.
 _LEAST_LABELLED = 0.9  # With less of the sample labelled, it does not show the clusters' shapes.
 
 
@@ -33,8 +31,7 @@ class Screening:
     def fit(cls, context: RunContext, assume: Assumption, cover: Cover) -> "Screening | None":
         """None if the cover does not yet describe every cluster well enough."""
         points, classes = context.points, context.answers.classes
-        size = min(max(_SAMPLE_A_CLASS * len(classes), _LEAST_SAMPLE), _MOST_SAMPLE)
-        rows = draw_sample(points, size, context.rng(1))
+        rows = draw_landmarks(points, len(classes), context.rng(1))
         X, codes = points.take(rows), np.full(len(rows), UNLABELLED, np.int32)
         cover(X, 0, codes)
         labelled = codes[codes != UNLABELLED]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 
 from numba import njit
@@ -21,7 +22,38 @@ def hints(*, callable_from_python: bool) -> dict[str, Any]:
     if not callable_from_python:  # `_nrt` is reference counting, on every array that is passed.
         wanted |= {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     known = getattr(getattr(njit(lambda: None), "targetdescr", None), "options", None)
-    return {name: value for name, value in wanted.items() if hasattr(known, name)}
+    options = {name: value for name, value in wanted.items() if hasattr(known, name)}
+    return options if callable_from_python or not options else options | _source_only()
+
+
+def _source_only() -> dict[str, Any]:
+    """The option to stop at LLVM's IR, which is all that an inlined function's caller takes.
+
+    numba would make machine code for it, and again for each function that it is nested in.
+    """
+    try:
+        from numba.core.codegen import JITCodeLibrary
+        from numba.core.compiler import Compiler
+    except ImportError:
+        return {}
+    if not hasattr(JITCodeLibrary, "_finalize_final_module"):
+        return {}
+
+    class Library(JITCodeLibrary):
+        codegen = SimpleNamespace(set_env=lambda name, env: None)  # There is no code to tell.
+
+        def _optimize_final_module(self) -> None:
+            """The caller optimises it."""
+
+        def _finalize_final_module(self) -> None:
+            self._finalized = True
+
+    class Pipeline(Compiler):
+        def define_pipelines(self) -> Any:
+            self.state.library = Library(self.state.targetctx.codegen(), "inline")
+            return super().define_pipelines()
+
+    return {"pipeline_class": Pipeline}
 
 
 def ignore_failed_cache_writes(dispatcher: Any) -> None:

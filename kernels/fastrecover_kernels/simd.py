@@ -20,7 +20,7 @@ from fastrecover_kernels.jit import Floats
 from fastrecover_kernels.numba_internals import array_data, hints
 
 BYTES = 64  # A cache line, and the widest register of any processor.
-WIDTH = 8  # The lanes of a float64 vector.
+WIDTH, LANES = 8, 16  # The lanes of a float64 vector, and of a float32 one.
 _I32 = ir.IntType(32)
 _INLINE = hints(callable_from_python=False)
 

@@ -14,6 +14,7 @@ from fastrecover.assumptions.hull.expanded_hull import ExpandedHull
 from fastrecover.assumptions.hull.inner_ellipsoid import inner_ellipsoid
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.level import Levels
+from fastrecover.geometry.shrinkage import surely_within
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastrecover.CostWarning")
 
@@ -66,16 +67,52 @@ def test_a_sweep_leaves_a_lone_row_just_past_the_margin(dtype, extra):
     assert len(X) - 1 in result.queried
 
 
-def test_an_extended_program_gives_the_levels_of_all_its_vertices():
+def test_an_extended_frame_gives_the_levels_of_all_its_vertices():
     V, points = np.random.default_rng(0).normal(size=(2, 45, 3))
-    levels = Levels(Frame(V[:13]), expected=1000)
-    levels.quickly(levels.frame.locate(points)[0])
+    frame = Frame(V[:13])
     for more in (V[13:14], V[14:]):
-        levels = levels.extended(levels.frame.including(more, levels.frame.locate(more)[0]))
+        frame = frame.including(more, frame.locate(more)[0])
+    levels = Levels(frame)
     bounds = levels.quickly(levels.frame.locate(2 * points)[0])
     expected = np.array([naive_hull.level(V, point) for point in 2 * points])
     assert (bounds.lower <= expected + 1e-9).all()
     np.testing.assert_allclose(bounds.upper, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", ["ellipsoid", "simplex", "heavy"])
+@pytest.mark.parametrize("m", [1, 3, 9])
+def test_sifting_from_any_hint_gives_the_level_and_a_slab_that_shows_it(shape, m):
+    frame, rng = Frame(cloud(shape, m)), np.random.default_rng(m)
+    levels, V = Levels(frame), frame.coordinates[:, :m]
+    assert levels.program(np.float32).parts > 1
+    Y = frame.locate(frame.embed(3 * rng.normal(size=(40, m))))[0]
+    expected = np.array([naive_hull.level(V, y) for y in Y[:, :m]])
+    for hints in (Y, -Y, 0 * Y, rng.normal(size=Y.shape)):
+        bounds = levels.quickly(Y, hints=hints)
+        assert (bounds.lower <= expected + 1e-9).all()
+        assert (expected <= bounds.upper + 1e-9).all()
+        np.testing.assert_allclose(bounds.lower, bounds.upper, atol=1e-3)
+        widths = np.ptp(V @ bounds.directions[bounds.lower > 0].T, axis=0)
+        np.testing.assert_allclose(widths, 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", ["ellipsoid", "box", "simplex", "heavy"])
+def test_shrinkage_proves_most_rows_well_inside_and_none_outside(shape):
+    X = fr.datasets.make_clusters(1100, 40, 1, 1, seed=0, shape=shape)[0]
+    frame = Frame(X[:800])
+    Y = frame.locate(X[800:])[0]
+    Y *= np.linspace(0, 6, len(Y))[:, None]
+    levels = Levels(frame).bound(Y).lower
+    for gamma in (0.5, 2):
+        sure = surely_within(frame, Y, gamma)
+        assert (levels[sure] <= gamma).all()
+        assert (levels > gamma).any()
+    assert sure[levels < 1].mean() > 0.5
+
+
+@pytest.mark.parametrize("far", [1e15, 1e25, 1e50])
+def test_a_hint_that_overflows_rejects_nothing(far):
+    assert fr.Hull(sphere(50, 3)).contains(far * sphere(20, 3), 10 * far).all()
 
 
 def test_touching_clusters_cost_a_few_questions_a_vertex():

@@ -125,14 +125,14 @@ def test_a_point_off_the_affine_hull_gets_a_plane(V):
 
 
 def test_highs_settles_what_the_kernel_cannot(monkeypatch):
-    by_kernel = Levels._by_kernel
+    by_kernel = Levels.quickly
 
     def undecided(*args):
         bounds = by_kernel(*args)
         bounds.lower[:], bounds.upper[:] = 0, np.inf
         return bounds
 
-    monkeypatch.setattr(Levels, "_by_kernel", undecided)
+    monkeypatch.setattr(Levels, "quickly", undecided)
     assert fr.Hull(CROSS).contains([np.full(30, 0.03), np.full(30, 0.04)]).tolist() == [True, False]
 
 

@@ -302,7 +302,7 @@ def test_it_runs_on_a_numba_whose_private_parts_have_moved(tmp_path):
 
 
 def test_this_numba_knows_every_hint_and_reports_compiling():
-    assert len(numba_internals.hints(callable_from_python=False)) == 4
+    assert len(numba_internals.hints(callable_from_python=False)) == 5
 
     def ours():
         return 1

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastrecover.assumptions.hull.cover import Description, best_ball
-from fastrecover.assumptions.hull.expanded_hull import ExpandedHull, outermost
+from fastrecover.assumptions.hull.expanded_hull import BEYOND, ExpandedHull, outermost
 from fastrecover.assumptions.hull.query_selector import QuerySelector
 from fastrecover.assumptions.hull.slabs import Slabs
 from fastrecover.assumptions.pool import Pool
@@ -19,12 +19,12 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _FRINGE = 0.25  # A cluster's fringe is the rows that so much more gamma might reach.
 _BOX_SLACK = 0.1  # The rows about a cluster are listed afresh once it is this near the rest.
+_FOREIGN, _RELISTED = 2, 1.5  # Rows this far out on another's fringe wait for this much growth.
 _STRETCH = 1.1  # A vertex this much further out than a frame's first ones calls for a new frame.
-_BEYOND = 0.05  # A failed LP goes on until it shows this much more than gamma, for a lasting slab.
 _DOUBT = 1e-5  # What float32 leaves in a slab's bound.
 
-_FLOODING, _SWEEPING = 24, 30  # Vertices for each dimension, on the pool and on all of X.
-_FEWER = 2.5  # A sweep needs up to this factor fewer, as gamma rises to 1.
+_FLOODING, _SWEEPING = 24, 60  # Vertices for each dimension, on the pool and on all of X.
+_FEWER = 5  # A sweep needs up to this factor fewer, as gamma rises to 1.
 _SPARE = 4  # The vertices are thinned once they have grown by this factor.
 _DEEP = 4096  # The most members that are brought back when the vertices prove nothing.
 
@@ -49,6 +49,7 @@ class HullCluster:
         self._size = len(seeds)  # Of the cluster.
         self._nearby = seeds[:0]
         self._nearby_for: tuple[int, Floats, Floats] | None = None  # A pool size and a box.
+        self._relist_at = np.inf  # The size at which rows that were unlisted may have come near.
         self._rebuild(seeds)
         self._thinned = len(seeds)  # How many vertices there were when they were last chosen.
 
@@ -62,10 +63,10 @@ class HullCluster:
         """What to try in a sweep over about this many of the cluster's rows."""
         X, chosen = self.pool.X, self._vertices
         if self.region.frame.rank and rows > self._size:
-            each = round(_SWEEPING / min(max(1, _FEWER * self.gamma), _FEWER))
+            each = round(_SWEEPING / np.clip(_FEWER * self.gamma**2, 1, _FEWER))
             chosen = outermost(self.region, X, chosen, self._spare, each)
         deep = np.union1d(chosen, np.append(self._vertices, self._outer_spares()))
-        tiers = [ExpandedHull(X[chosen], self.gamma, rows)]
+        tiers = [ExpandedHull(X[chosen], self.gamma)]
         tiers += [ExpandedHull(X[deep], self.gamma)] if len(deep) > len(chosen) else []
         members = np.append(self._vertices, self._spare)
         return Description(best_ball(tiers[0], X, members, rows), tiers)
@@ -121,7 +122,7 @@ class HullCluster:
             live = self._is_target(slabs.rows)
             if 8 * np.count_nonzero(~live) > len(live):
                 slabs.keep(live)
-            hopeful = (slabs.levels <= 2 * self.gamma + _BEYOND).any()
+            hopeful = (slabs.levels <= 2 * self.gamma + BEYOND).any()
             if not (hopeful and len(spares := self._outer_spares())):
                 self.selector.note_fringe(slabs.rows, slabs.levels, self.code)
                 return
@@ -138,16 +139,18 @@ class HullCluster:
         """The targets that are near enough to be reached soon."""
         pool, region, known = self.pool, self.region, self._nearby_for
         low, high = region.box(region.gamma + _BOX_SLACK)
-        if not (
-            known and known[0] == len(pool) and (known[1] <= low).all() and (high <= known[2]).all()
-        ):
+        holds = known and (known[1] <= low).all() and (high <= known[2]).all()
+        if not (known and holds and known[0] == len(pool) and self._size < self._relist_at):
             box = region.box(2 * region.gamma + 2 * _FRINGE)
             self._nearby, self._nearby_for = self.selector.within(*box), (len(pool), *box)
-        self._nearby = rows = self._nearby[self._is_target(self._nearby)]
+            self._relist_at = np.inf
+        rows = self._nearby[self._is_target(self._nearby)]
         Y, norms = region.frame.locate(pool.X, rows)
         most = max(_STRETCH, 1 + _FRINGE / (0.5 + region.gamma)) ** 2 * region.outer
         near = np.flatnonzero(norms <= most)
-        region.levels.expected = len(near) // 4  # Most are in a ball, or are never reached.
+        self._nearby = rows[(norms <= _FOREIGN * most) | ~self.selector.claimed(rows, self.code)]
+        if len(self._nearby) < len(rows):
+            self._relist_at = min(self._relist_at, _RELISTED * self._size)
         table = region.levels.program(np.float32).table if len(near) else _NO_VERTICES
         return Slabs(rows[near], Y.take(near, axis=0)[:, : region.frame.rank], table)
 
@@ -162,13 +165,17 @@ class HullCluster:
             due = due[slabs.levels[due].argsort()]
         while len(due):
             part, due = due[:size], due[size:]
-            inside, normals = region.separate(self.pool.X, slabs.rows[part], _BEYOND)
+            inside, tried, bounds = region.separate(
+                self.pool.X, slabs.rows[part], slabs.normals[part]
+            )
             joined.append(part[inside])
-            if not inside.all():
-                slabs.turn(part[~inside], normals[~inside], region.levels.program(np.float32).table)
+            if bounds:
+                slabs.turn(part[tried], bounds.directions, bounds.lower)
             # After good growth, the rest are cheaper to prove from the enlarged hull.
-            grown = sum(map(len, joined)) > _GOOD_GROWTH * self._size
-            if self.gamma and len(joined[-1]) < (size * _GOOD_YIELD if grown else least):
+            count = sum(map(len, joined))
+            wanted = size * _GOOD_YIELD if count > _GOOD_GROWTH * self._size else least
+            doubled = len(self._vertices) < min(count, _FLOODING * order // 2)
+            if self.gamma and (doubled or len(joined[-1]) < wanted):
                 break
             size, least = 2 * size, 2 * least
         return slabs.rows[np.concatenate(joined)]

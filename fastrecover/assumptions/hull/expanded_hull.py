@@ -10,6 +10,7 @@ import numpy as np
 
 from fastrecover.geometry.frame import ROUNDS, Frame
 from fastrecover.geometry.level import Levels, in_groups
+from fastrecover.geometry.shrinkage import surely_within
 from fastrecover.tolerances import (
     LARGEST_GAMMA,
     LEAST_PUSH,
@@ -19,9 +20,11 @@ from fastrecover.tolerances import (
     TILTED_GAMMA,
 )
 from fastrecover_kernels.convex.extreme_points import extreme_points
+from fastrecover_kernels.convex.level import Bounds
 from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.simd import padded
+from fastrecover_kernels.simd import LANES
 
+BEYOND = 0.05  # A failed LP goes on until it shows this much more than gamma, for a lasting slab.
 _FLOAT32_GAMMA = 1e-3  # From this gamma on, the few rows that float32 cannot settle stay in doubt.
 _SMALL_GAMMA = 0.1  # Below this gamma, generators must follow the hull's flat sides too.
 _WIDE, _WIDE_ROUNDS = 16, 3  # Past so many columns, more rounds of whitening are not repaid.
@@ -38,14 +41,13 @@ class ExpandedHull:
     1 / R, so if (1 + e R) y lies in the region then so does everything within e of y.
     """
 
-    def __init__(self, vertices: Floats, gamma: float, expected: int = 0) -> None:
+    def __init__(self, vertices: Floats, gamma: float) -> None:
         self.gamma = min(gamma, LARGEST_GAMMA)
         rounds = ROUNDS if vertices.shape[1] <= _WIDE else _WIDE_ROUNDS
-        frame = Frame(vertices, flatness=PROVING, rounds=rounds)
-        self._use(Levels(frame, expected=expected, gamma=self.gamma))
+        self._use(Frame(vertices, flatness=PROVING, rounds=rounds))
 
-    def _use(self, levels: Levels) -> None:
-        self.levels, self.frame, frame = levels, levels.frame, levels.frame
+    def _use(self, frame: Frame) -> None:
+        self.levels, self.frame = Levels(frame), frame
         self.limit = min(self.gamma, TILTED_GAMMA) if frame.tilted else self.gamma
         radius, stretch = frame.radius, 1 + 2 * self.limit
         arithmetic = 4 * radius * (LEVEL_SLACK * radius + frame.rounding)
@@ -58,39 +60,42 @@ class ExpandedHull:
         """Any pushed point with a smaller one is: |a|_1 <= |(y, 1)|_2, and K holds a ball."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        vertices = self.frame.points.astype(self.frame.dtype)
-        return ExpandedHull, (vertices, self.gamma, self.levels.expected)
+        return ExpandedHull, (self.frame.points.astype(self.frame.dtype), self.gamma)
 
     def include(self, points: Floats, coordinates: Floats) -> None:
         """Take more vertices, at their coordinates in `frame`. That is quicker than a new one."""
-        self._use(self.levels.extended(self.frame.including(points, coordinates)))
+        self._use(self.frame.including(points, coordinates))
 
     def proves(self, X: Floats, rows: Ints) -> Bools:
         """Which of X[rows] are in the region."""
-        return self.separate(X, rows, 0.0)[0]
+        return self.separate(X, rows, None)[0]
 
-    def separate(self, X: Floats, rows: Ints, beyond: float) -> tuple[Bools, Floats]:
-        """Which of X[rows] are in the region, and if `beyond` is not 0, a direction for each.
+    def separate(
+        self, X: Floats, rows: Ints, hints: Floats | None
+    ) -> tuple[Bools, Ints, Bounds | None]:
+        """Which of X[rows] are in the region, which of them needed an LP, and its bounds.
 
-        For a row outside, it shows the row's level, or at least `beyond` more than gamma.
+        Given `hints`, a likely direction for each row, a failed LP goes on until it has a direction
+        that shows the row's level, or `BEYOND` more than gamma.
         """
         Y, norms = self.frame.locate(X, rows, self.push)
-        inside, directions = norms <= self.inner, Y[:, : self.frame.rank]
-        doubtful = ~inside & (norms <= self.outer * self.push**2)
-        if doubtful.any():
-            which, limit = slice(None) if doubtful.all() else doubtful, self.limit + LEVEL_SLACK
-            tried = Y[which]
-            bounds = self.levels.quickly(tried, limit, limit + beyond, certify=bool(beyond))
+        inside, limit, bounds = norms <= self.inner, self.limit + LEVEL_SLACK, None
+        tried = np.flatnonzero(~inside & (norms <= self.outer * self.push**2))
+        Y = Y if len(tried) == len(Y) else Y.take(tried, axis=0)
+        if len(tried) and (sure := surely_within(self.frame, Y, limit)).any():
+            inside[tried[sure]], tried, Y = True, tried[~sure], Y[~sure]
+        if len(tried):
+            reject = limit if hints is None else limit + BEYOND
+            hints = None if hints is None else hints[tried].astype(float)
+            bounds = self.levels.quickly(Y, limit, reject, hints)
             if self.gamma < _FLOAT32_GAMMA:
                 left = (bounds.lower <= limit) & (bounds.upper > limit)
                 if left.any():
-                    bounds.upper[left] = self.levels.bound(tried[left], limit, limit).upper
-            inside[which] = bounds.upper <= limit
-            if beyond:
-                directions[which] = bounds.directions
+                    bounds.upper[left] = self.levels.bound(Y[left], limit, limit).upper
+            inside[tried] = bounds.upper <= limit
         if inside.any() and self.frame.hides_a_dimension:  # The LP saw only a shadow of the hull.
             inside[:] = False
-        return inside, directions
+        return inside, tried, bounds
 
     def gaps(self, X: Floats, rows: Ints) -> Floats:
         """How far out X[rows] lie: above 1, they are not in the region."""
@@ -119,7 +124,7 @@ def outermost(region: ExpandedHull, X: Floats, old: Ints, new: Ints, each: int) 
         norms[: len(old)] = norms[:: 1 + int(share * len(rows) / _CANDIDATES)] = np.inf
         kept = np.argpartition(-norms, len(old) + _CANDIDATES - 1)[: len(old) + _CANDIDATES]
         Y, rows = Y[kept], rows[kept]
-    table = in_groups(Y[:, : frame.rank], padded(1, np.float32), np.float32)
+    table = in_groups(Y[:, : frame.rank], LANES, np.float32)
     taken = extreme_points(table, least, max(least, _MOST_GENERATORS), region.gamma * frame.radius)
     chosen = rows.take(taken, mode="clip")
     # Sticking out radially misses the vertices on flat sides, and a small gamma cannot make up

@@ -16,7 +16,7 @@ from fastrecover.assumptions.pool import Pool
 from fastrecover.geometry.frame import unit_scale
 from fastrecover.points import UNLABELLED
 from fastrecover_kernels.convex.pool_passes import in_box, off_plane, update_nearest
-from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 4096  # A sample this large has a row nearly as far out as any.
 _FARTHEST = 1e100  # Scaled values are clipped to this, so that their squares add up.
@@ -84,6 +84,11 @@ class QuerySelector:
         nearer = (before == code) | (before == UNLABELLED) | (levels < self._levels[positions])
         positions = positions[nearer]
         self._levels[positions], self._fringe_of[positions] = levels[nearer], code
+
+    def claimed(self, positions: Ints, code: int) -> Bools:
+        """Which rows are on the fringe of another cluster than this."""
+        owners = self._fringe_of[positions]
+        return (owners != UNLABELLED) & (owners != code)
 
     def within(self, low: Floats, high: Floats) -> Ints:
         """The positions in a box, and perhaps a few on its edge. Copies follow their originals."""

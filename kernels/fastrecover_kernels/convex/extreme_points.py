@@ -58,10 +58,8 @@ def extreme_points(table: Floats, least: int, count: int, enough: float) -> Ints
 
 
 @ParallelKernel
-def widen_slabs(
-    start: int, stop: int, table: Floats, which: Ints, normals: Floats, slabs: Floats
-) -> None:
-    """Widen the slabs `which` to hold the vertices in `table`. An item is a vector of them.
+def widen_slabs(start: int, stop: int, table: Floats, normals: Floats, slabs: Floats) -> None:
+    """Widen the slabs to hold the vertices in `table`. An item is a vector of them.
 
     Along its normal, a slab's column has its low side, its high side, the height of its point,
     and by how many widths that point is beyond it.
@@ -69,16 +67,15 @@ def widen_slabs(
     rank, width = table.shape[1], lanes(table)
     w, sides = lane_buffer(table, rank + 1), lane_buffer(table, 2)
     for first in range(start * width, stop * width, width):
-        count = min(width, len(which) - first)
+        count = min(width, len(normals) - first)
         for lane in range(count):
-            at = load_scalar(which, first + lane) * rank
             for k in range(rank):
-                store_scalar(w, k * width + lane, load_scalar(normals, at + k))
-        least, most, _, _ = price(table, w)
+                store_scalar(w, k * width + lane, load_scalar(normals, (first + lane) * rank + k))
+        least, most, _, _ = price(table, w, 0, 1)
         put(sides, 0, least)
         put(sides, 1, most)
         for lane in range(count):
-            i = load_scalar(which, first + lane)
+            i = np.uint64(first + lane)
             low, high = min(slabs[0, i], sides[0, lane]), max(slabs[1, i], sides[1, lane])
             slabs[0, i], slabs[1, i] = low, high
             slabs[3, i] = (slabs[2, i] - high) / (high - low) if high > low else 0.0

@@ -7,28 +7,31 @@ the two bounds that come out hold whatever the rounding on the way.
 
 - Above: any weights a, with residual e, give (|a|_1 + |e|_2 - 1) / 2, in whitened coordinates.
 - Below: any direction w gives (w.y - max w.v_j) / (max w.v_j - min w.v_j).
+
+It sifts. A round prices all the vertices once, and shortlists the two extremes of each of their
+parts. As many pivots as there are parts then price only those.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrecover_kernels.convex.simplex import (
     Tableau,
+    compare,
     exchange,
     get,
     inner,
     lane_buffer,
     long_step,
+    no_price,
     price,
     put,
-    vector_buffer,
 )
-from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
+from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel, kernel
 from fastrecover_kernels.simd import (
     WIDTH,
     bits_greater,
-    iota,
     lanes,
     larger,
     load,
@@ -42,35 +45,33 @@ from fastrecover_kernels.simd import (
 )
 
 BATCH = 64  # Points in one item of work: enough to keep the lanes full.
-# The rows of `Lanes.status`: the best lower bound, the entering vertex, whether the last pivot was
-# made, and the total negative weight.
-LOWER, VERTEX, MOVED, NEGATIVE = range(4)
+# The rows of `Lanes.status`: the best lower bound, the pivots made in the last round, the total
+# negative weight, whether the point is new this round, and whether it needs the first basis.
+LOWER, MOVED, NEGATIVE, FRESH, RESET = range(5)
 _REFINEMENTS = 3  # Of iterative refinement. Each gains float32's 7 digits, so this reaches float64.
 
 
 class Program(NamedTuple):
-    """N vertices of rank r. D is r + 1 padded to whole vectors of the pivots' precision."""
+    """N vertices of rank r."""
 
     vertices: Floats  # (N, R) float64, as `frame.locate` gives them
     table: Floats  # The same, as `simplex.price` reads them
-    planes: Floats  # (r, lanes): the normals of b planes through the origin, then zeros
-    cells: Ints  # (2^b,): the starting basis for each pattern of sides of those planes
-    bases: Ints  # (starts, r + 1)
-    inverses: Floats  # (starts, r + 1, D): their inverses, by columns
+    basis: Ints  # (r + 1,): where every point starts
+    inverse: Floats  # Of that basis, by columns
     radius: float  # The largest norm of a vertex
     epsilon: float  # The pivots' precision
+    parts: int  # In which the vertices are sifted
 
 
 class Bounds(NamedTuple):
-    """What is known of each point's level. The last four have no rows unless they are wanted."""
+    """What is known of each point's level. The last three have no rows unless they are wanted."""
 
     lower: Floats
     upper: Floats
     pivots: Ints
     bases: Ints
-    inverses: Floats
     weights: Floats  # On the basis: they give `upper`.
-    directions: Floats  # They give `lower`.
+    directions: Floats  # They give `lower`, and along each the hull is 1 wide.
 
 
 class Lanes(NamedTuple):
@@ -80,15 +81,31 @@ class Lanes(NamedTuple):
     y: Floats
     direction: Floats  # The one that gave the best lower bound
     status: Floats
+    probe: Floats  # The direction that the next round tries on every vertex: a hint, or the dual
+    numbers: Floats  # Of the vertices on the shortlist
+    shortlist: Floats  # Their coordinates, one vertex after another
 
 
 class Solution(NamedTuple):
-    """One point's basis and weights, on their way into a lane or out of it."""
+    """One point's basis and weights, on their way out of a lane."""
 
     basis: Ints
-    x: Floats
     weights: Floats
     residual: Floats
+
+
+@kernel
+def workspace(program: Program) -> tuple[Tableau, Lanes, Solution]:
+    """Room for a vector of LPs, with every lane idle."""
+    like, order = program.table, len(program.basis)
+    width, listed = lanes(like), 2 * program.parts
+    inverse = lane_buffer(like, order * order).reshape(order, order, width)
+    p = lane_buffer(like, 10 * order).reshape(10, order, width)
+    numbers, shortlist = lane_buffer(like, listed), lane_buffer(like, listed * order)
+    at = Lanes(np.full(width, -1), p[7], p[8], lane_buffer(like, 5), p[9], numbers, shortlist)
+    residual = np.zeros(program.vertices.shape[1] + 1)
+    one = Solution(np.zeros(order, np.int64), np.zeros(order), residual)
+    return Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6]), at, one
 
 
 @inline_kernel
@@ -117,99 +134,116 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Solution) -> float:
 
 
 @inline_kernel
-def _start(Y: Floats, row: int, program: Program, one: Solution) -> tuple[int, float]:
-    """Solve on the basis remembered for this row's cell. Returns it, and the negative weight."""
-    order, size = one.basis.size, one.x.size
-    sides = negative = splat(one.x, 0)
-    for k in range(order - 1):
-        y = splat(sides, load_scalar(Y, row * Y.shape[1] + k))
-        sides = sides + y * get(program.planes, k)
-    cell = load_scalar(program.cells, bits_greater(sides, splat(sides, 0)))
-    for at in range(0, size, lanes(one.x)):
-        acc = load(program.inverses, ((cell + 1) * order - 1) * size + at)
-        for k in range(order - 1):
-            column = load(program.inverses, (cell * order + k) * size + at)
-            acc = acc + splat(acc, load_scalar(Y, row * Y.shape[1] + k)) * column
-        store(one.x, at, acc)
-        negative = negative - smaller(acc, splat(acc, 0))
-    return cell, total(negative)
-
-
-@inline_kernel
-def _enter(
-    Y: Floats,
-    row: int,
-    program: Program,
-    cell: int,
-    one: Solution,
-    t: Tableau,
-    at: Lanes,
-    lane: int,
-) -> None:
-    order, size = one.basis.size, one.x.size
-    at.rows[lane], at.status[LOWER, lane] = row, 0
-    for part in range(0, size, lanes(one.x)):
+def _start(program: Program, t: Tableau, at: Lanes) -> None:
+    """Solve for each fresh point, on the basis in hand or, after a reset, on the first one."""
+    order, zero, one = len(t.x), splat(t.x, 0), splat(t.x, 1)
+    fresh, reset = get(at.status, FRESH), get(at.status, RESET)
+    for i in range(order * order * (bits_greater(reset, zero) > 0)):
+        first = splat(zero, load_scalar(program.inverse, i))
+        put(t.inverse, i, where_greater(reset, zero, first, get(t.inverse, i)))
+    for i in range(order):
+        first = splat(zero, load_scalar(program.basis, i))
+        put(t.basis, i, where_greater(reset, zero, first, get(t.basis, i)))
         # Perturbation: a different nudge in each row breaks the ties on which it could cycle.
-        nudge = splat(one.x, 4 * program.epsilon)
-        x = load(one.x, part) + nudge + nudge / (iota(one.x) + splat(one.x, part + 1.3))
-        store(one.x, part, x)
+        nudge = splat(zero, 4 * program.epsilon * (1 + 1 / (i + 1.3)))
+        x = inner(at.y, t.inverse, i, order, order) + nudge
+        sign = where_greater(zero, x, zero - one, one)
+        put(t.x, i, where_greater(fresh, zero, x, get(t.x, i)))
+        put(t.signs, i, where_greater(fresh, zero, sign, get(t.signs, i)))
     for k in range(order):
-        dual = splat(one.x, 0)
-        for part in range(0, size, lanes(one.x)):
-            column = load(program.inverses, (cell * order + k) * size + part)
-            zero = splat(column, 0)
-            dual = dual + where_greater(zero, load(one.x, part), zero - column, column)
-        place, weight = k * lanes(t.x) + lane, load_scalar(one.x, k)
-        store_scalar(t.w, place, total(dual))
-        store_scalar(t.x, place, weight)
-        store_scalar(t.signs, place, 1 - 2 * (weight < 0))
-        store_scalar(t.basis, place, load_scalar(program.bases, cell * order + k))
-        store_scalar(at.y, place, load_scalar(Y, row * Y.shape[1] + min(k, Y.shape[1] - 1)))
-        store_scalar(at.direction, place, 0)
-        for i in range(order):
-            entry = load_scalar(program.inverses, (cell * order + k) * size + i)
-            store_scalar(t.inverse, (k * order + i) * lanes(t.x) + lane, entry)
+        dual = inner(t.signs, t.inverse, k * order, 1, order)
+        put(t.w, k, where_greater(fresh, zero, dual, get(t.w, k)))
+        put(at.direction, k, where_greater(fresh, zero, zero, get(at.direction, k)))
+    put(at.status, LOWER, where_greater(fresh, zero, zero, get(at.status, LOWER)))
+    put(at.status, RESET, zero)
 
 
 @inline_kernel
-def pivot(program: Program, reject: float, t: Tableau, at: Lanes) -> None:
-    """Raise each lane's lower bound, then pivot unless that rejects it or it is optimal."""
-    rank, zero, one = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1)
-    low, high, lowest, highest = price(program.table, t.w)
-    error = zero  # Bounds the rounding of any price: (rank + 2) epsilon |w|_1 |v|.
-    for k in range(rank + 1):
-        error = error + abs(get(t.w, k))
-    error = error * splat(zero, (rank + 2) * program.epsilon * program.radius)
-    bound = (inner(t.w, at.y, 0, 1, rank) - high - error) / (high - low + error + error)
-    lower = get(at.status, LOWER)
+def _rounding(program: Program, w: Floats) -> Any:
+    """A bound on the rounding of any price: (rank + 2) epsilon |w|_1 |v|."""
+    size = splat(w, 0)
+    for k in range(len(w)):
+        size = size + abs(get(w, k))
+    return size * splat(w, (len(w) + 1) * program.epsilon * program.radius)
+
+
+@inline_kernel
+def _fetch(program: Program, numbers: Floats, i: int, out: Floats) -> None:
+    """Write the coordinates of the vertices numbers[i] as the i-th vertex of `out`."""
+    (count, size), rank, width = program.vertices.shape, program.table.shape[1], lanes(out)
+    for lane in range(width):
+        first = min(int(load_scalar(numbers, i * width + lane)), count - 1) * size
+        for k in range(rank):
+            value = load_scalar(program.vertices, first + k)
+            store_scalar(out, (i * rank + k) * width + lane, value)
+
+
+@inline_kernel
+def _survey(program: Program, at: Lanes) -> None:
+    """Price every vertex along the probe, to make the shortlist and raise the lower bounds."""
+    rank, low, high = len(at.y) - 1, splat(at.y, np.inf), splat(at.y, -np.inf)
+    for part in range(program.parts):
+        least, most, lowest, highest = price(program.table, at.probe, part, program.parts)
+        low, high = smaller(least, low), larger(most, high)
+        put(at.numbers, 2 * part, lowest)
+        put(at.numbers, 2 * part + 1, highest)
+    for i in range(len(at.numbers)):
+        _fetch(program, at.numbers, i, at.shortlist)
+    error = _rounding(program, at.probe)
+    scale, lower = splat(low, 1) / (high - low + error + error), get(at.status, LOWER)
+    bound = (inner(at.probe, at.y, 0, 1, rank) - high - error) * scale
+    bound = where_greater(splat(low, np.inf), bound, bound, lower)  # An overflow shows nothing.
     for k in range(rank):
-        put(at.direction, k, where_greater(bound, lower, get(t.w, k), get(at.direction, k)))
-    lower = larger(bound, lower)
+        direction = get(at.probe, k) * scale
+        put(at.direction, k, where_greater(bound, lower, direction, get(at.direction, k)))
+    put(at.status, LOWER, larger(bound, lower))
+
+
+@inline_kernel
+def _pivot(program: Program, live: Any, t: Tableau, at: Lanes) -> Any:
+    """Bring in the best of the shortlist, where `live` is 1 and that helps. Returns 1 there."""
+    rank, zero, one, best = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1), no_price(t.w)
+    for i in range(len(at.numbers)):
+        best = compare(inner(t.w, at.shortlist, i * rank, 1, rank), get(at.numbers, i), best)
+    (low, high, lowest, highest), error = best, _rounding(program, t.w)
     above, below = high + get(t.w, rank), zero - low - get(t.w, rank)
     sign, slope = where_greater(above, below, one, zero - one), one - larger(above, below)
-    slope = where_greater(zero - error - error, slope, slope, zero)
-    slope = where_greater(lower, splat(zero, reject), zero, slope)
-    vertex = smaller(
-        where_greater(above, below, highest, lowest), splat(zero, len(program.vertices) - 1)
-    )
-    put(at.status, LOWER, lower)
-    put(at.status, VERTEX, vertex)
-    for lane in range(lanes(t.x)):
-        first = int(load_scalar(at.status, VERTEX * lanes(t.x) + lane)) * program.vertices.shape[1]
-        for k in range(rank):
-            store_scalar(
-                t.entering, k * lanes(t.x) + lane, load_scalar(program.vertices, first + k)
-            )
+    slope = where_greater(zero - error - error, slope * live, slope, zero)
+    vertex = where_greater(above, below, highest, lowest)
+    put(t.steps, 0, vertex)
+    _fetch(program, t.steps, 0, t.entering)
     put(t.entering, rank, one)
     for i in range(rank + 1):
         put(t.u, i, inner(t.entering, t.inverse, i, rank + 1, rank + 1))
     leaving = long_step(t, sign, slope)
-    exchange(t, leaving, vertex, sign)
-    negative = zero
-    for i in range(rank + 1):
-        negative = negative - smaller(get(t.x, i), zero)
-    put(at.status, MOVED, leaving + one)
-    put(at.status, NEGATIVE, negative)
+    exchange(t, leaving, smaller(vertex, splat(zero, len(program.vertices) - 1)), sign)
+    return where_greater(zero, leaving, zero, one)
+
+
+@inline_kernel
+def play_round(
+    program: Program, accept: float, reject: float, hints: bool, t: Tableau, at: Lanes
+) -> None:
+    """Raise each lane's lower bound, then pivot unless that rejects it or it is optimal."""
+    rank, zero, one = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1)
+    fresh, moved = get(at.status, FRESH), zero
+    if bits_greater(fresh, zero):
+        _start(program, t, at)
+    hinted = fresh if hints else zero
+    for k in range(rank + 1):
+        put(at.probe, k, where_greater(hinted, zero, get(at.probe, k), get(t.w, k)))
+    _survey(program, at)
+    live = where_greater(get(at.status, LOWER), splat(zero, reject), zero, one)
+    for _ in range(program.parts):
+        live, negative = _pivot(program, live, t, at), zero
+        for i in range(rank + 1):
+            negative = negative - smaller(get(t.x, i), zero)
+        put(at.status, NEGATIVE, negative)
+        moved, live = moved + live, where_greater(negative, splat(zero, accept), live, zero)
+        if not bits_greater(live, zero):
+            break
+    put(at.status, MOVED, larger(moved, hinted))  # After a hint, no pivot does not mean optimal.
+    put(at.status, FRESH, zero)
 
 
 @inline_kernel
@@ -251,30 +285,24 @@ def _leave(
         out.bases[row, k], out.weights[row, k] = one.basis[k], one.weights[k]
         if k < order - 1:
             out.directions[row, k] = at.direction[k, lane]
-        for i in range(order if len(out.inverses) else 0):
-            out.inverses[row, k, i] = t.inverse[k, i, lane]
 
 
 @ParallelKernel
 def bound_levels(
-    start: int, stop: int, Y: Floats, program: Program, accept: float, reject: float, out: Bounds
+    start: int,
+    stop: int,
+    Y: Floats,
+    hints: Floats,
+    program: Program,
+    limits: tuple[float, float],
+    out: Bounds,
 ) -> None:
-    """Tighten each row's bounds until upper <= accept, lower > reject, or no pivot helps.
+    """Tighten each row's bounds until upper <= limits[0], lower > limits[1], or no pivot helps.
 
-    An item is a `BATCH` of rows.
+    An item is a `BATCH` of rows. Their first round probes along their `hints`.
     """
-    like = program.table
-    _, order, size = program.inverses.shape
-    width = lanes(like)
-    inverse = lane_buffer(like, order * order).reshape(order, order, width)
-    p = lane_buffer(like, 9 * order).reshape(9, order, width)
-    t = Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6])
-    at = Lanes(np.full(width, -1), p[7], p[8], lane_buffer(like, 4))
-    residual = np.zeros(Y.shape[1] + 1)
-    one = Solution(np.zeros(order, np.int64), vector_buffer(like, size), np.zeros(order), residual)
-    _solve_all(
-        start * BATCH, min(stop * BATCH, len(Y)), Y, program, (accept, reject), t, at, one, out
-    )
+    t, at, one = workspace(program)
+    _solve_all(start * BATCH, min(stop * BATCH, len(Y)), Y, hints, program, limits, t, at, one, out)
 
 
 @inline_kernel
@@ -282,6 +310,7 @@ def _solve_all(
     row: int,
     stop: int,
     Y: Floats,
+    hints: Floats,
     program: Program,
     limits: tuple[float, float],
     t: Tableau,
@@ -290,29 +319,25 @@ def _solve_all(
     out: Bounds,
 ) -> None:
     """Keep every lane busy: as one point is settled, the next takes its place."""
-    accept, order = limits[0], one.basis.size
+    (accept, reject), order = limits, one.basis.size
     while True:
         busy = 0
         for lane in range(lanes(t.x)):
             if at.rows[lane] >= 0:
-                moved = at.status[MOVED, lane] > 0
-                out.pivots[at.rows[lane]] += moved
-                going = moved and at.status[NEGATIVE, lane] > max(accept, 0.0)
+                out.pivots[at.rows[lane]] += int(at.status[MOVED, lane])
+                going = at.status[MOVED, lane] > 0 and at.status[NEGATIVE, lane] > max(accept, 0.0)
+                going &= at.status[LOWER, lane] <= reject
                 if not going or out.pivots[at.rows[lane]] > most_pivots(order):
                     _leave(Y, program, limits, t, at, lane, one, out)
-            while at.rows[lane] < 0 and row < stop:
-                cell, negative = _start(Y, row, program, one)
-                out.lower[row], out.upper[row] = 0.0, np.inf
-                if negative <= accept and not len(out.bases):
-                    for i in range(order):
-                        store_scalar(one.basis, i, load_scalar(program.bases, cell * order + i))
-                        store_scalar(one.weights, i, load_scalar(one.x, i))
-                    inverse = program.inverses[cell]
-                    out.upper[row] = refine(Y, row, program.vertices, inverse, accept, one)
-                else:
-                    _enter(Y, row, program, cell, one, t, at, lane)
+            if at.rows[lane] < 0 and row < stop:
+                at.rows[lane], at.status[FRESH, lane], at.status[RESET, lane] = row, 1, 1
+                for k in range(order - 1):
+                    place = k * lanes(t.x) + lane
+                    store_scalar(at.y, place, load_scalar(Y, row * Y.shape[1] + k))
+                    store_scalar(at.probe, place, load_scalar(hints, row * hints.shape[1] + k))
+                at.y[-1, lane], at.probe[-1, lane] = 1, 0
                 row += 1
             busy += at.rows[lane] >= 0
         if not busy:
             return
-        pivot(program, limits[1], t, at)
+        play_round(program, max(accept, 0.0), reject, True, t, at)

@@ -12,16 +12,18 @@ import numpy as np
 from fastrecover_kernels.jit import Floats, inline_kernel, kernel
 from fastrecover_kernels.simd import (
     BYTES,
+    bits_greater,
     lanes,
     larger,
     load,
+    load_scalar,
     smaller,
     splat,
     store,
     where_greater,
 )
 
-UNROLL = 8  # Vertices priced at once. Their table is padded to a multiple, with copies of one.
+UNROLL = 6  # Vertices priced at once: their sums fill AVX2's registers. A table is padded to it.
 
 
 class Tableau(NamedTuple):
@@ -38,16 +40,11 @@ class Tableau(NamedTuple):
 
 
 @kernel
-def vector_buffer(like: Floats, size: int) -> Floats:
-    """Zeros in the precision of `like` that start on a cache line."""
-    raw = np.zeros(size + lanes(like), like.dtype)
-    skip = (BYTES - np.int64(raw.ctypes.data) % BYTES) % BYTES // raw.itemsize
-    return raw[skip : skip + size]
-
-
-@kernel
 def lane_buffer(like: Floats, rows: int) -> Floats:
-    return vector_buffer(like, rows * lanes(like)).reshape(rows, lanes(like))
+    """Rows of zeros, each a vector in the precision of `like` that starts on a cache line."""
+    raw = np.zeros((rows + 1) * lanes(like), like.dtype)
+    skip = (BYTES - np.int64(raw.ctypes.data) % BYTES) % BYTES // raw.itemsize
+    return raw[skip : skip + rows * lanes(like)].reshape(rows, lanes(like))
 
 
 @inline_kernel
@@ -61,7 +58,8 @@ def put(rows: Floats, i: int, value: Any) -> None:
 
 
 @inline_kernel
-def _compare(price: Any, j: Any, best: Any) -> Any:
+def compare(price: Any, j: Any, best: Any) -> Any:
+    """`best` is the least price, the greatest, and the vertices that have them. Add vertex j."""
     low, high, lowest, highest = best
     return (
         smaller(price, low),
@@ -72,28 +70,33 @@ def _compare(price: Any, j: Any, best: Any) -> Any:
 
 
 @inline_kernel
-def price(table: Floats, w: Floats) -> Any:
-    """The least and the greatest of w.v over the vertices, and the vertices that have them.
+def no_price(w: Floats) -> Any:
+    return splat(w, np.inf), splat(w, -np.inf), splat(w, 0), splat(w, 0)
 
-    `table` is (groups, rank, UNROLL).
-    """
-    j, one = splat(w, 0), splat(w, 1)
-    best = splat(w, np.inf), splat(w, -np.inf), j, j
-    for g in range(len(table)):
-        p0 = p1 = p2 = p3 = p4 = p5 = p6 = p7 = splat(w, 0)
-        for i in range(table.shape[1]):
-            factor = get(w, i)
-            p0 = p0 + factor * splat(w, table[g, i, 0])
-            p1 = p1 + factor * splat(w, table[g, i, 1])
-            p2 = p2 + factor * splat(w, table[g, i, 2])
-            p3 = p3 + factor * splat(w, table[g, i, 3])
-            p4 = p4 + factor * splat(w, table[g, i, 4])
-            p5 = p5 + factor * splat(w, table[g, i, 5])
-            p6 = p6 + factor * splat(w, table[g, i, 6])
-            p7 = p7 + factor * splat(w, table[g, i, 7])
-        for p in (p0, p1, p2, p3, p4, p5, p6, p7):
-            best = _compare(p, j, best)
-            j = j + one
+
+@inline_kernel
+def heights(table: Floats, g: int, w: Floats) -> Any:
+    """w.v for each vertex of group g. `table` is (groups, rank, UNROLL)."""
+    p0 = p1 = p2 = p3 = p4 = p5 = splat(w, 0)
+    for i in range(table.shape[1]):
+        factor, at = get(w, i), (g * table.shape[1] + i) * UNROLL
+        p0 = p0 + factor * splat(w, load_scalar(table, at))
+        p1 = p1 + factor * splat(w, load_scalar(table, at + 1))
+        p2 = p2 + factor * splat(w, load_scalar(table, at + 2))
+        p3 = p3 + factor * splat(w, load_scalar(table, at + 3))
+        p4 = p4 + factor * splat(w, load_scalar(table, at + 4))
+        p5 = p5 + factor * splat(w, load_scalar(table, at + 5))
+    return p0, p1, p2, p3, p4, p5
+
+
+@inline_kernel
+def price(table: Floats, w: Floats, first: int, step: int) -> Any:
+    """The extremes of w.v, as `compare` has them, over every `step`-th group from `first`."""
+    best, one = no_price(w), splat(w, 1)
+    for g in range(first, len(table), step):
+        j = splat(w, g * UNROLL)
+        for p in heights(table, g, w):
+            best, j = compare(p, j, best), j + one
     return best
 
 
@@ -121,33 +124,20 @@ def long_step(t: Tableau, sign: Any, slope: Any) -> Any:
         distance = larger(get(t.signs, i) * get(t.x, i), zero) / toward
         put(t.steps, i, where_greater(toward, zero, distance, never))
     # The slope rises by 2 |u_j| at each step. Stop at the first step where it is not negative.
-    length, leaving, size, index = never, zero - one, zero, zero
-    for i in range(len(t.x)):
-        step, even, odd = get(t.steps, i), zero, zero
-        for j in range(0, len(t.x) - 1, 2):
-            even = where_greater(get(t.steps, j), step, even, even + abs(get(t.u, j)))
-            odd = where_greater(get(t.steps, j + 1), step, odd, odd + abs(get(t.u, j + 1)))
-        if len(t.x) % 2:
-            last = len(t.x) - 1
-            even = where_greater(get(t.steps, last), step, even, even + abs(get(t.u, last)))
-        step = where_greater(zero, slope + (even + odd) * (one + one), never, step)
-        # Of equal steps, the largest pivot is the safest.
-        here = abs(get(t.u, i))
-        wins = where_greater(length, step, one, where_greater(step, length, zero, here - size))
-        leaving, size = (
-            where_greater(wins, zero, index, leaving),
-            where_greater(wins, zero, here, size),
-        )
-        length, index = smaller(step, length), index + one
-    length = where_greater(zero, slope, length, never)
-    leaving = where_greater(never, length, leaving, zero - one)
-    length = where_greater(never, length, length, zero)
-    for i in range(len(t.x)):
-        put(
-            t.signs,
-            i,
-            where_greater(length, get(t.steps, i), zero - get(t.signs, i), get(t.signs, i)),
-        )
+    leaving, passed = zero - one, zero - one
+    while bits_greater(zero, slope):
+        length, nearest, size, index = never, zero - one, zero, zero
+        for i in range(len(t.x)):
+            apart, side = abs(index - passed), get(t.signs, i)
+            step = where_greater(apart, zero, get(t.steps, i), never)
+            put(t.steps, i, step)
+            put(t.signs, i, where_greater(apart, zero, side, zero - side))
+            nearest = where_greater(length, step, index, nearest)
+            size = where_greater(length, step, abs(get(t.u, i)), size)
+            length, index = smaller(step, length), index + one
+        leaving = where_greater(zero, slope, nearest, leaving)
+        slope = where_greater(never, length, slope + size + size, zero)
+        passed = where_greater(zero, slope, nearest, zero - one)
     return leaving
 
 

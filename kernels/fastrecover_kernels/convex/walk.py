@@ -11,20 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.convex.level import (
+    FRESH,
     LOWER,
     MOVED,
     NEGATIVE,
+    RESET,
     Lanes,
     Program,
     Solution,
     most_pivots,
-    pivot,
+    play_round,
     refine,
+    workspace,
 )
-from fastrecover_kernels.convex.simplex import Tableau, get, inner, lane_buffer, put
+from fastrecover_kernels.convex.simplex import Tableau
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
 from fastrecover_kernels.rows import GOLDEN, mix
-from fastrecover_kernels.simd import WIDTH, splat, where_greater
+from fastrecover_kernels.simd import WIDTH
 
 _REFRESH = 512  # Pivots after which a basis starts afresh, before its inverse has drifted.
 _MOST_MISSES = (
@@ -102,37 +105,17 @@ def _begin_step(body: Body, chains: Chains, chain: int, s: Steps, lane: int) -> 
 
 
 @inline_kernel
-def _begin_trial(
-    program: Program, chains: Chains, chain: int, s: Steps, t: Tableau, at: Lanes
-) -> None:
+def _begin_trial(chains: Chains, chain: int, s: Steps, at: Lanes) -> None:
     """Put a uniform point of the bracket on trial."""
-    lane, order = chain % WIDTH, len(t.x)
+    lane, order = chain % WIDTH, len(at.y)
     low, high = s.bracket[lane, 0], s.bracket[lane, 1]
     s.bracket[lane, 2] = low + (high - low) * (_uniform(chains.streams, chain) + 1) / 2
     for i in range(order - 1):
         s.trial[lane, i] = s.origin[lane, i] + s.bracket[lane, 2] * s.along[lane, i]
         at.y[i, lane] = s.trial[lane, i]
-    at.y[order - 1, lane], at.status[LOWER, lane], s.pivots[lane] = 1, 0, 0
+    at.y[order - 1, lane], at.status[FRESH, lane], s.pivots[lane] = 1, 1, 0
     if s.age[lane] >= _REFRESH:
-        s.age[lane] = 0
-        for k in range(order):
-            t.basis[k, lane] = program.bases[0, k]
-            for i in range(order):
-                t.inverse[k, i, lane] = program.inverses[0, k, i]
-
-
-@inline_kernel
-def _warm_start(t: Tableau, y: Floats, fresh: Floats) -> None:
-    """Solve for y on the basis in hand, in the lanes where `fresh` is positive."""
-    order, zero, one, new = len(t.x), splat(y, 0), splat(y, 1), get(fresh, 0)
-    for i in range(order):
-        x = inner(y, t.inverse, i, order, order)
-        sign = where_greater(zero, x, zero - one, one)
-        put(t.x, i, where_greater(new, zero, x, get(t.x, i)))
-        put(t.signs, i, where_greater(new, zero, sign, get(t.signs, i)))
-    for k in range(order):
-        put(t.w, k, inner(t.signs, t.inverse, k * order, 1, order))
-    put(fresh, 0, zero)
+        s.age[lane], at.status[RESET, lane] = 0, 1
 
 
 @inline_kernel
@@ -178,19 +161,14 @@ def advance(
     An item is a group of `WIDTH` chains, one in each lane.
     """
     program, rank = body.program, body.center.size
-    like, order, width = program.table, rank + 1, program.vertices.shape[1]
-    inverse = lane_buffer(like, order * order).reshape(order, order, WIDTH)
-    p = lane_buffer(like, 9 * order).reshape(9, order, WIDTH)
-    t = Tableau(inverse, p[0], p[1], p[2], p[3], p[4], p[5], p[6])
-    counts, lines = np.zeros((5, WIDTH), np.int64), np.zeros((3, WIDTH, rank))
-    at, fresh = Lanes(counts[4], p[7], p[8], lane_buffer(like, 4)), lane_buffer(like, 1)
-    one = Solution(np.zeros(order, np.int64), np.zeros(0), np.zeros(order), np.zeros(width + 1))
-    bracket, trial = np.zeros((WIDTH, 3)), np.zeros((WIDTH, width))
+    t, at, one = workspace(program)
+    counts, lines = np.zeros((4, WIDTH), np.int64), np.zeros((3, WIDTH, rank))
+    bracket, trial = np.zeros((WIDTH, 3)), np.zeros((WIDTH, program.vertices.shape[1]))
     s = Steps(
         lines[0], lines[1], lines[2], bracket, trial, counts[0], counts[1], counts[2], counts[3]
     )
     for group in range(start, stop):
-        _walk(body, chains, group * WIDTH, (first, last, thin), s, t, at, one, fresh)
+        _walk(body, chains, group * WIDTH, (first, last, thin), s, t, at, one)
 
 
 @inline_kernel
@@ -203,29 +181,23 @@ def _walk(
     t: Tableau,
     at: Lanes,
     one: Solution,
-    fresh: Floats,
 ) -> None:
     first, last, thin = schedule
     for lane in range(WIDTH):
-        s.number[lane], s.age[lane], fresh[0, lane] = first, _REFRESH, 1
+        s.number[lane], s.age[lane] = first, _REFRESH
         _begin_step(body, chains, base + lane, s, lane)
+        _begin_trial(chains, base + lane, s, at)
     busy = WIDTH
     while busy:
-        changed = False
-        for lane in range(WIDTH):
-            if fresh[0, lane]:
-                _begin_trial(body.program, chains, base + lane, s, t, at)
-                changed = True
-        if changed:
-            _warm_start(t, at.y, fresh)
-        pivot(body.program, 0.0, t, at)
+        play_round(body.program, 0.0, 0.0, False, t, at)
         busy = 0
         for lane in range(WIDTH):
             if s.number[lane] < last and not chains.failed[base + lane]:
                 busy += 1
-                s.pivots[lane] += 1
-                s.age[lane] += 1
+                s.pivots[lane] += int(at.status[MOVED, lane])
+                s.age[lane] += max(1, int(at.status[MOVED, lane]))
                 going = at.status[MOVED, lane] > 0 and at.status[NEGATIVE, lane] > 0
                 if not going or s.pivots[lane] > most_pivots(len(t.x)):
                     _finish_trial(body, chains, base + lane, thin, s, t, at, one)
-                    fresh[0, lane] = 1
+                    if s.number[lane] < last:
+                        _begin_trial(chains, base + lane, s, at)

@@ -5,18 +5,19 @@ its rounding, rules out nearly every pair. The rest get their real distance.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastrecover_kernels.convex.simplex import UNROLL, get, heights, lane_buffer, put
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel, kernel
 from fastrecover_kernels.metric.ball_tree import GONE, Tree
 from fastrecover_kernels.metric.distance import EUCLIDEAN, distance
 from fastrecover_kernels.metric.tree_search import Queries, wanted
-from fastrecover_kernels.simd import load, smaller, smallest, splat, store
+from fastrecover_kernels.simd import LANES, bits_greater, splat
 
-PANEL, GROUP = 32, 64  # Rows whose columns lie side by side, and queries that share a read of them.
-_HALF = PANEL // 2  # The lanes of a float32 vector.
+PANEL = LANES  # Rows whose columns lie side by side.
+GROUP = 11 * UNROLL  # Queries that share a read of them.
 _UNDERFLOW = 1e-30  # Covers the products that float32 flushes, among rows scaled to at most 1.
 
 
@@ -56,31 +57,6 @@ def pack(X: Floats, panels: Panels) -> None:
 
 
 @inline_kernel
-def _products(panel: Floats, group: Floats, at: int, out: Floats) -> None:
-    """Four queries from `at` against a panel: eight running sums, to keep the multipliers busy."""
-    m = len(group)
-    a0 = a1 = a2 = a3 = load(panel, m * PANEL)
-    b0 = b1 = b2 = b3 = load(panel, m * PANEL + _HALF)
-    for column in range(m):
-        a, b = load(panel, column * PANEL), load(panel, column * PANEL + _HALF)
-        row = np.uint64(column)
-        q0, q1 = splat(a, group[row, np.uint64(at)]), splat(a, group[row, np.uint64(at + 1)])
-        q2, q3 = splat(a, group[row, np.uint64(at + 2)]), splat(a, group[row, np.uint64(at + 3)])
-        a0, a1, a2, a3 = a0 + a * q0, a1 + a * q1, a2 + a * q2, a3 + a * q3
-        b0, b1, b2, b3 = b0 + b * q0, b1 + b * q1, b2 + b * q2, b3 + b * q3
-    _keep(out, 0, a0, b0)
-    _keep(out, 1, a1, b1)
-    _keep(out, 2, a2, b2)
-    _keep(out, 3, a3, b3)
-
-
-@inline_kernel
-def _keep(out: Floats, query: int, a: Any, b: Any) -> None:
-    store(out, query * PANEL, a)
-    store(out, query * PANEL + _HALF, b)
-
-
-@inline_kernel
 def _limit(panels: Panels, score: float, term: float) -> float:
     """What a product must be below for its row to score below `score`."""
     scaled = score * panels.scale
@@ -92,31 +68,31 @@ def search_by_brute_force(
     start: int, stop: int, tree: Tree, panels: Panels, queries: Queries, todo: Ints
 ) -> None:
     """Finish a `NEAREST` or `FARTHEST` search for these groups of the queries in `todo`."""
-    group = np.zeros((tree.X.shape[1], GROUP), np.float32)
-    terms, limits, out = np.empty(GROUP), np.empty(GROUP), np.empty((4, PANEL), np.float32)
+    m = tree.X.shape[1]
+    group = np.zeros((GROUP // UNROLL, m, UNROLL), np.float32)
+    terms, limits, out = np.empty(GROUP), np.empty(GROUP), lane_buffer(group, 1)
     for first in range(start * GROUP, stop * GROUP, GROUP):
         size, shared = min(GROUP, len(todo) - first), queries.codes[todo[first]]
         limits[:] = -math.inf
         for at in range(size):
             i = todo[first + at]
-            terms[at] = _centred(panels, queries.X, i, 1.0, group, at)
+            terms[at] = _centred(panels, queries.X, i, 1.0, group[at // UNROLL], at % UNROLL)
             limits[at] = _limit(panels, queries.scores[i], terms[at])
             shared = shared if queries.codes[i] == shared else GONE
         for number in range(len(panels.panels)):
             panel = panels.panels[number]
-            for four in range(0, size if panels.tags[number] != shared else 0, 4):
-                _products(panel, group, four, out)
-                for at in range(four, four + 4):
-                    low = (at - four) * PANEL
-                    if smallest(smaller(load(out, low), load(out, low + _HALF))) >= limits[at]:
+            for at in range(0, size if panels.tags[number] != shared else 0, UNROLL):
+                for j, product in enumerate(heights(group, at // UNROLL, panel)):
+                    put(out, 0, product + get(panel, m))
+                    if not bits_greater(splat(out, limits[at + j]), get(out, 0)):
                         continue
-                    i = todo[first + at]
+                    i = todo[first + at + j]
                     for lane in range(PANEL):
                         slot = np.int64(panels.slots[number * PANEL + lane])
-                        if out[at - four, lane] < limits[at] and wanted(
+                        if out[0, lane] < limits[at + j] and wanted(
                             tree.tags[slot], queries.codes[i]
                         ):
                             score = panels.sign * distance(EUCLIDEAN, queries.X, i, tree.X, slot)
                             if score < queries.scores[i]:
                                 queries.scores[i], queries.found[i] = score, slot
-                                limits[at] = _limit(panels, score, terms[at])
+                                limits[at + j] = _limit(panels, score, terms[at + j])
