@@ -174,7 +174,7 @@ class HullCluster:
             # After good growth, the rest are cheaper to prove from the enlarged hull.
             count = sum(map(len, joined))
             wanted = size * _GOOD_YIELD if count > _GOOD_GROWTH * self._size else least
-            doubled = len(self._vertices) < min(count, _FLOODING * order // 2)
+            doubled = len(self._vertices) < min(count, _FLOODING * region.frame.rank)
             if self.gamma and (doubled or len(joined[-1]) < wanted):
                 break
             size, least = 2 * size, 2 * least

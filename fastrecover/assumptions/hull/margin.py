@@ -124,7 +124,7 @@ class HullClosure(Closure):
             self._selector.refresh(self._duplicates.copies())
         added, self._added = self._added, {}
         for code, positions in added.items():
-            self._selector.note(positions, code)
+            self._selector.note(positions)
             self._seed(code, np.array(positions))
         for code in self._clusters if grown else added:
             self._clusters[code].flood()

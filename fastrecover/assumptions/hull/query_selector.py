@@ -4,7 +4,6 @@ First come rows that raise a cluster's rank, by pivoted Gram-Schmidt. Then farth
 meets new clusters. Last comes the fringe: the rows just outside a cluster's expanded hull.
 """
 
-from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,7 +19,6 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 4096  # A sample this large has a row nearly as far out as any.
 _FARTHEST = 1e100  # Scaled values are clipped to this, so that their squares add up.
-_SMALL_CELL = 16  # An answer among under 1 / this of the pool updates only its own cluster's rows.
 _CHOICE = 32  # A batch is spread over so many of the outermost rows for each question.
 _FLAT = 1e-11  # A squared distance from an affine hull, over the squared size, that is rounding.
 
@@ -36,7 +34,7 @@ class QuerySelector:
         self._levels, self._fringe_of = np.empty(0, np.float32), np.empty(0, np.int32)
         self._distant: Ints = np.empty(0, np.int64)  # Holds every askable row that is on no fringe.
         self._answers: list[int] = []
-        self._unread: deque[tuple[Sequence[int], int]] = deque()  # Not yet counted in `_near`.
+        self._read = 0  # So many of them are counted in `_near`.
 
     def refresh(self, copies: Ints) -> None:
         """Take in the rows that the pool has gained. `copies` repeat earlier rows."""
@@ -64,19 +62,9 @@ class QuerySelector:
             columns /= self._spread[:, None]
         return np.clip(columns, -_FARTHEST, _FARTHEST, out=columns)
 
-    def note(self, positions: Sequence[int], code: int) -> None:
-        """Take in some answers for one cluster."""
+    def note(self, positions: Sequence[int]) -> None:
+        """Take in some answers."""
         self._answers += positions
-        self._unread.append((positions, code))
-
-    def _read(self, positions: Sequence[int], code: int) -> None:
-        mine = np.flatnonzero(self._owner == code)
-        if _SMALL_CELL * len(mine) > len(self._near) or (self._owner[positions] != code).any():
-            self._lower(self._columns, positions, self._near, self._owner)
-        else:  # With many clusters, an answer that was expected changes little for the others.
-            near = self._near[mine]
-            self._lower(self._columns.take(mine, axis=1), positions, near, self._owner[mine])
-            self._near[mine] = near
 
     def note_fringe(self, positions: Ints, levels: Floats, code: int) -> None:
         """Record that these rows are on a cluster's fringe. Each keeps the one it is nearest."""
@@ -108,8 +96,9 @@ class QuerySelector:
         distant = self._distant[~pool.asked[self._distant]]
         if len(pending):
             distant = np.setdiff1d(distant, pending, assume_unique=True)
-        while len(distant) and self._unread:
-            self._read(*self._unread.popleft())
+        if len(distant):
+            self._lower(self._columns, self._answers[self._read :], self._near, self._owner)
+            self._read = len(self._answers)
         chosen: list[int] = []
         spanned, owners = [], self._owner[distant]
         for code, corners in spanning:
