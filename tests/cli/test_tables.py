@@ -361,5 +361,9 @@ def test_parquet_lists_are_vectors_whatever_they_begin_with(tmp_path):
     assert read(path, **BARE)[0] == [None, [1, 0, 2, 3], None]
 
 
+def test_a_cell_may_be_longer_than_duckdbs_default_for_a_row(saved):
+    assert len(read(saved(CLEAN.replace("d's", "é" * 6_000_000)))[2][3]) == 6_000_000
+
+
 def test_a_nul_character_stays_in_its_cell(saved):
     assert read(saved(CLEAN.replace("b,", "b\0c,")))[2][1] == "b\0c"

@@ -30,7 +30,8 @@ _VALUE_BYTES = 8  # So much of a long line takes the room of one cell.
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _SPACED = re.compile(r'(?:"[^"]*"|\S)+')  # A cell between blanks.
 _STRAY_QUOTE = re.compile(r'(?<![^\t]) *"(?!([^"\t]|"")*" *(\t|$))[^\t\n]*')  # It opens a cell.
-_OBJECTS = "read_json_objects(?, hive_partitioning = false, format = 'auto')"
+_ROW_BYTES, _ESCAPE_BYTES = 2**24, 12  # Room for a row as JSON: the least, and for a character.
+_OBJECTS = "read_json_objects(?, maximum_object_size = ?, hive_partitioning = 0, format = 'auto')"
 _Record = tuple[int, int, str]  # Its first line, the line after it, and its cells joined by _CUT.
 _CUT = "\r"  # No cell has one, as line ends are read as "\n".
 
@@ -56,17 +57,18 @@ def open_text(database: Any, path: Path, options: ReadOptions) -> TableReader:
     ):
         longest = max(map(text.write, read_lines(path, options.encoding)), default=0)
         limit_memory(database, longest // _VALUE_BYTES)
+        room = max(_ROW_BYTES, _ESCAPE_BYTES * longest)
         text.seek(0)
         top = [*text.readlines(_TOP_BYTES), *islice(text, _TOP_LINES)]
         if _JSON_NAME.search(path.name) or re.match(r'\s*\{\s*"', "".join(top)):
-            return DatabaseReader(database, _store_json(database, glob.escape(text.name)))
+            return DatabaseReader(database, _store_json(database, [glob.escape(text.name), room]))
         separator = options.separator or find_separator(top) or ","
         names, skipped = _find_header(_records(top, separator), options)
         with open(Path(folder, "rows"), "w", encoding="ascii") as rows:
             for row in _rows(text, separator, len(names), skipped):
                 rows.write(json.dumps(row) + "\n")
         load = f"CREATE TABLE lines AS SELECT string_split(json ->> '$', ?) texts FROM {_OBJECTS}"
-        database.execute(load, [_CUT, glob.escape(rows.name)])
+        database.execute(load, [_CUT, glob.escape(rows.name), room])
     return DatabaseReader(database, names, commas=options.decimal_comma)
 
 
@@ -181,15 +183,15 @@ def _quoted(cell: re.Match[str]) -> str:
     return '"' + cell[0].replace('"', '""') + '"'
 
 
-def _store_json(database: Any, path: str) -> list[str]:
+def _store_json(database: Any, source: list[Any]) -> list[str]:
     """Store each value as text, like a cell of a CSV file, so that none is rounded or renamed."""
     keys = f"SELECT DISTINCT json_keys(json) AS k FROM {_OBJECTS} ORDER BY len(k) DESC, k"
-    names = [*{name: 0 for (own,) in database.execute(keys, [path]).fetchall() for name in own}]
+    names = [*{name: 0 for (own,) in database.execute(keys, source).fetchall() for name in own}]
     if not names:
         raise ValueError("JSON must hold one object for each row, with a key for each column")
     pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
     # Each pointer is a search of the object, so one with every key in order is taken whole.
     texts = "CASE WHEN json_keys(json) = ? THEN json ->> '$.*' ELSE json ->> ? END"
     load = f"CREATE TABLE lines AS SELECT {texts} AS texts FROM {_OBJECTS}"
-    database.execute(load, [names, pointers, path])
+    database.execute(load, [names, pointers, *source])
     return names
