@@ -9,9 +9,12 @@ from scipy.spatial import ConvexHull
 import fastrecover as fr
 import naive_hull
 from bench.suites.workloads import exact, nearest_centre, recover
+from fastrecover.assumptions.hull.cluster import HullCluster
 from fastrecover.assumptions.hull.cover import best_ball
 from fastrecover.assumptions.hull.expanded_hull import ExpandedHull
 from fastrecover.assumptions.hull.inner_ellipsoid import inner_ellipsoid
+from fastrecover.assumptions.hull.query_selector import QuerySelector
+from fastrecover.assumptions.pool import Pool
 from fastrecover.geometry.frame import Frame
 from fastrecover.geometry.level import Levels
 from fastrecover.geometry.shrinkage import surely_within
@@ -54,6 +57,17 @@ def test_the_inner_ellipsoid_holds_most_of_a_round_cluster():
         Y = charts.shift[0] + region.frame.offsets(X) @ charts.axes[0]
         held.append(((Y**2).sum(axis=1) <= inner).mean())
     assert held[0] < 0.2 < 0.9 < held[1]
+
+
+def test_the_inner_ellipsoid_rests_on_members_that_are_no_longer_vertices():
+    X = fr.datasets.make_clusters(12_000, 6, 1, 1, seed=0)[0]
+    pool = Pool(6, X.dtype)
+    pool.extend(np.arange(len(X)), X)
+    pool.prove(np.arange(len(X)), 0)
+    cluster = HullCluster(pool, QuerySelector(pool), 0, 0.5, np.arange(300))
+    (charts, inner, _), (region, *_) = cluster.describe(10**7)
+    Y = charts.shift[0] + region.frame.offsets(X) @ charts.axes[0]
+    assert ((Y**2).sum(axis=1) <= inner).mean() > 0.9
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

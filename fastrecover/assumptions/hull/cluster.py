@@ -68,7 +68,7 @@ class HullCluster:
         deep = np.union1d(chosen, np.append(self._vertices, self._outer_spares()))
         tiers = [ExpandedHull(X[chosen], self.gamma)]
         tiers += [ExpandedHull(X[deep], self.gamma)] if len(deep) > len(chosen) else []
-        members = np.append(self._vertices, self._spare)
+        members = np.flatnonzero(self.pool.codes == self.code)
         return Description(best_ball(tiers[0], X, members, rows), tiers)
 
     def admit(self, positions: Ints) -> None:
