@@ -16,7 +16,8 @@ from bench.active_peers import bargain, margin_sampling
 from bench.questions import load
 from bench.timing import Row, duration
 from fastrecover.learning.graph import Propagation
-from fastrecover.learning.members import ExtraTrees, KernelRidge, Linear
+from fastrecover.learning.linear import Linear
+from fastrecover.learning.members import ExtraTrees, KernelRidge
 
 SEEDS, BATCH = 5, 32
 REAL = dict.fromkeys(["sms", "agnews", "banking77"], "text")

@@ -6,7 +6,7 @@ a region which the oracle cannot label is found.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,6 +34,7 @@ _MANY_COLUMNS, _MOST_POOL = 16, 2**17  # From that many columns on, the pool is 
 _MOST_VALUES, _LEAST_ROWS = 2**23, 32  # Of X, in each part of the pool and in the training set.
 _MOST_TRAINING = 2**14  # Past it, a fit takes over a second and gains little.
 _DOUBTFUL_AN_ANSWER, _LEAST_DOUBTFUL = 4, 2048  # Rows that a sweep brings into the pool.
+_TRIAL = 4096  # A stand-in that matches the model on so many rows differs on under 0.1% of all.
 _NOTABLE_RISK = 0.01  # A sweep that finds no riskier row leaves the pool as it is.
 _REFIT, _RESWEEP = 1.2, 1.5  # Growth in the answers. Geometric, so the last costs a fair part.
 _QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap and gains more.
@@ -213,7 +214,8 @@ class Learner:
         keep = max(_LEAST_DOUBTFUL, _DOUBTFUL_AN_ANSWER * len(self._answered))
         keep, self._labels = min(keep, self._most, _MOST_POOL), None
         with serial_blas():
-            quick = self._freeze(self.classifier.pool_guess, self.classifier.calibration, True)
+            trial = self._take(self._rng.integers(self.points.n, size=min(_TRIAL, self._most)))
+            quick = replace(self.classifier, guesser=self.model.guesser(trial))
             self._labels, (doubtful,) = self.points.scan(partial(_sweep, quick, keep))
             self._swept = self._progress()
             if len(doubtful.rows) and (insist or doubtful.scores.max() > _NOTABLE_RISK):
@@ -281,18 +283,20 @@ class Learner:
     def _calibrate(self, guess: Guess) -> None:
         last = self.classifier.calibration if self.classifier else None
         calibration = Calibration(self.model.history(), self.points.n, len(self.classes) + 1, last)
-        self.classifier = self._freeze(guess, calibration)
+        guesser, scorer = self.model.guesser(), self.model.scorer()
+        self.classifier = Classifier(
+            tuple(self.classes),
+            self._scaler,
+            guesser,
+            scorer,
+            calibration,
+            self.pool.numbers,
+            guess,
+        )
         # Never quite 0, which marks an answered row.
         self.risks = np.maximum(self.classifier.risks(guess), np.finfo(np.float32).tiny)
         positions = self.pool.find(np.fromiter(self._answered, np.int64, len(self._answered)))
         self.risks[positions[positions >= 0]] = 0
-
-    def _freeze(self, guess: Guess, calibration: Calibration, quick: bool = False) -> Classifier:
-        model, classes = self.model, tuple(self.classes)
-        guesser, numbers = model.guesser(quick), self.pool.numbers
-        return Classifier(
-            classes, self._scaler, guesser, model.scorer(), calibration, numbers, guess
-        )
 
 
 def _least(values: Floats, count: int) -> Ints:

@@ -1,19 +1,18 @@
-"""The members of the stacked ensemble that learn from the answers alone.
+"""What a member of the stacked ensemble is, and the three that take little code.
 
-Logistic regression draws flat borders from few answers. Kernel ridge regression draws smooth
-curved ones. Extra trees ignore units and idle columns. A user's classifier replaces them all.
+Kernel ridge regression draws smooth curved borders. Extra trees ignore units and idle columns. A
+user's classifier replaces every default member.
 """
 
 import copy
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgWarning, cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve
 
 from fastrecover.learning.model import Rows, Scorer, squared_distances
 from fastrecover.validation import frozen
@@ -22,14 +21,6 @@ from fastrecover_kernels.learning.forest import Trees, grow, vote
 
 LEAST_SHARE = 0.02  # Added to a share of votes before its logarithm, so that no member has a veto.
 
-_WHITENED_COLUMNS = 64  # Past it, whitening blows up more noise than it undoes stretch.
-_LEAST_VARIANCE = 1e-9  # Of the largest. A thinner direction is float32's rounding.
-_SMALL = (
-    200  # With no more coefficients, Newton's method is cheap, and finds sharp borders exactly.
-)
-_SMALL_C, _LARGE_C = 3e3, 30.0  # The inverse penalty in that case, and as suits embeddings.
-_NEWTON_STEPS, _ITERATIONS = 50, 20  # L-BFGS starts from its last fit, so that few are enough.
-_TOLERANCE = 1e-6  # The default stops short where the penalty is this weak.
 _BANDWIDTH, _RIDGE = 0.7, 0.02  # For rows at a typical distance of 1 from the centre.
 _MOST_LANDMARKS, _KERNEL_CELLS = 1024, 2**26  # The pool's kernel values take at most 268 MB.
 _JITTER = 1e-4  # Keeps the normal equations positive definite against float32 kernel values.
@@ -52,46 +43,6 @@ class Member(ABC):
     @abstractmethod
     def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Fit:
         """As `Model.fit`. There are at least two different codes."""
-
-
-class Linear(Member):
-    """Multinomial logistic regression, on whitened features where there are few."""
-
-    weight = 0.2
-    most_classes = 256  # A fit takes time in proportion, and each class has few answers by then.
-
-    def __init__(self, pool: Rows) -> None:
-        from sklearn.linear_model import LogisticRegression
-
-        m, self._axes = pool.Z.shape[1], None
-        if m <= _WHITENED_COLUMNS and len(pool.Z) > m:
-            variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pool.Z.T)))
-            self._axes = axes / np.sqrt(m * (variances + _LEAST_VARIANCE * (variances[-1] or 1)))
-        self._model = LogisticRegression(tol=_TOLERANCE)
-
-    def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Fit:
-        from sklearn.exceptions import ConvergenceWarning
-
-        model, axes, seen = self._model, self._axes, np.unique(codes)
-        model.warm_start = len(seen) == len(getattr(model, "classes_", ()))
-        small = len(seen) * (training.Z.shape[1] + 1) <= _SMALL and axes is not None
-        model.solver, model.C = ("newton-cholesky", _SMALL_C) if small else ("lbfgs", _LARGE_C)
-        model.max_iter = _NEWTON_STEPS if small else _ITERATIONS
-        model.warm_start &= not small  # Far from its optimum, a confident fit has no curvature.
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LinAlgWarning)
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            model.fit(training.Z if axes is None else training.Z @ axes, codes)
-        slopes = np.zeros((training.Z.shape[1], k), np.float32)
-        offsets, fitted = np.zeros(k, np.float32), seen[-len(model.coef_) :]
-        slopes[:, fitted] = model.coef_.T if axes is None else axes @ model.coef_.T
-        offsets[fitted] = model.intercept_
-        return Fit(partial(_affine, slopes, offsets))
-
-
-def _affine(slopes: Floats, offsets: Floats, rows: Rows) -> Floats:
-    return rows.Z @ slopes + offsets
 
 
 class KernelRidge(Member):

@@ -82,8 +82,12 @@ class Model(ABC):
     def history(self) -> History: ...
 
     @abstractmethod
-    def guesser(self, quick: bool = False) -> Callable[[Rows], Guess]:
-        """The last fit, frozen, for any rows. A `quick` one may give sure rows any large margin."""
+    def guesser(self, trial: Rows | None = None) -> Callable[[Rows], Guess]:
+        """The last fit, frozen, for any rows.
+
+        It may be a quicker stand-in, if that gives the same codes to the `trial` rows. A stand-in
+        gives sure rows any large margin.
+        """
 
     def scorer(self) -> Scorer | None:
         """The last fit's log-scores for points that are not in X, if it can give any."""

@@ -119,5 +119,5 @@ class PriorAlone(Model):
         guess = Guess._make(values[self._rows] for values in self._table.guess)
         return History(guess, self._wrong, np.ones(len(self._rows)))
 
-    def guesser(self, quick: bool = False) -> Callable[[Rows], Guess]:
+    def guesser(self, trial: Rows | None = None) -> Callable[[Rows], Guess]:
         return self._table

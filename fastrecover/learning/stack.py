@@ -14,12 +14,12 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from fastrecover.learning.graph import Propagation
+from fastrecover.learning.linear import Linear
 from fastrecover.learning.members import (
     ExtraTrees,
     Fit,
     Forest,
     KernelRidge,
-    Linear,
     Member,
     UserClassifier,
 )
@@ -34,7 +34,8 @@ _WEIGHT_SPREAD = 0.8  # A weight's prior deviation, over its default.
 _WEIGHED = 2048  # The latest answers that the weights are fitted to.
 _IMPOSSIBLE = -1e4  # A log-score for a code that does not exist.
 _ONLY_CLASS = 6.0  # The margin of the only class met, until answers calibrate it.
-_EXIT_TREES, _DOUBTED = 6, 0.02  # See `_EarlyExit`.
+_EXIT_TREES = 6  # See `_EarlyExit`.
+_DOUBTED = 0.02, 0.3  # Shares of the pool that it may doubt, tried until it matches the stack.
 
 
 @dataclass(frozen=True)
@@ -196,12 +197,16 @@ class Stack(Model):
         guessed = self._codes[np.arange(len(places)), places]
         return History(Guess(guessed, margins), places > 0, self._recency())
 
-    def guesser(self, quick: bool = False) -> Callable[[Rows], Guess]:
-        if not quick or self._own:
-            return self._fitted.guess
-        (codes, margins), k = self._guess, len(self._fitted.unseen)
-        codes = np.where(margins < np.quantile(margins, _DOUBTED), k, codes)
-        return _EarlyExit(Forest(self._pool.Z, codes, k + 1, _EXIT_TREES, self._rng), self._fitted)
+    def guesser(self, trial: Rows | None = None) -> Callable[[Rows], Guess]:
+        if trial is not None and not self._own:
+            (codes, margins), k = self._guess, len(self._fitted.unseen)
+            wanted = self._fitted.guess(trial).codes
+            for share in _DOUBTED:
+                marked = np.where(margins < np.quantile(margins, share), k, codes)
+                forest = Forest(self._pool.Z, marked, k + 1, _EXIT_TREES, self._rng)
+                if ((quick := _EarlyExit(forest, self._fitted))(trial).codes == wanted).all():
+                    return quick
+        return self._fitted.guess
 
     def scorer(self) -> Scorer:
         if not self._prior:
