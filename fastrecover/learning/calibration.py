@@ -13,10 +13,8 @@ from fastrecover.learning.model import Guess, History
 from fastrecover_kernels.jit import Floats
 
 _KNOTS = np.array([-8, -3, -1.5, 0, 1, 2, 3, 4.5, 6, 8, 12])  # The curve's slope may change here.
-_PIECES = np.arange(len(_KNOTS) - 1)
 # Prior standard deviations: of the curve at margin 0, of each log-slope, and of a class's effect.
-_LEVEL_SPREAD, _SLOPE_SPREAD, _CLASS_SPREAD = 1.2, 0.55, 0.45
-_SLOPES = np.linalg.cholesky(0.6 ** np.abs(_PIECES[:, None] - _PIECES))  # Neighbours are alike.
+_LEVEL_SPREAD, _SLOPE_SPREAD, _CLASS_SPREAD = 0.6, 0.4, 0.6
 _STEEP = 1.4  # The usual slope. Margins understate: a model is better than the one that was scored.
 _HIDDEN = 0.07  # For each error that the margins have found, about so many lie under the floor.
 _FLOOR_EVIDENCE = 200  # That belief weighs as much as so many answers, at most.
@@ -31,7 +29,7 @@ class Calibration:
     """
 
     def __init__(self, history: History, n: int, k: int, last: "Calibration | None") -> None:
-        (codes, margins), wrong, weights = history
+        (codes, margins), wrong, weights, looseness = history
         self._effects = np.zeros(k)
         if last:
             self._effects[: len(last._effects)] = last._effects
@@ -41,8 +39,12 @@ class Calibration:
             np.bincount(which, w, len(cells)).astype(float) for w in (weights * wrong, weights)
         )
         expected = _HIDDEN * (1 + int(wrong.sum())) / n
-        self._curve, self._floor = _most_probable(cells.real, cells.imag, errors, trials, expected)
-        risks, precision = self(history.guess), _CLASS_SPREAD**-2
+        self._curve, self._floor = _most_probable(
+            cells.real, cells.imag, errors, trials, expected, looseness
+        )
+        # Effects that have come out large widen their own prior, as in empirical Bayes.
+        risks = self(history.guess)
+        precision = 1 / (_CLASS_SPREAD**2 + 2 * np.mean(self._effects**2))
         shown = 1 - self._floor / risks  # The floor does not move with the effect.
         score = np.bincount(codes, weights * shown * (wrong - risks), k) - precision * self._effects
         information = np.bincount(codes, weights * shown**2 * risks * (1 - risks), k) + precision
@@ -59,23 +61,29 @@ def _spans(margins: Floats) -> Floats:
 
 
 def _most_probable(
-    margins: Floats, effects: Floats, errors: Floats, trials: Floats, expected: float
+    margins: Floats,
+    effects: Floats,
+    errors: Floats,
+    trials: Floats,
+    expected: float,
+    looseness: float,
 ) -> tuple[Floats, float]:
     """The curve at its knots, and a floor that was `expected` to be so high.
 
     The terms are standard normal, but for the last: the logarithm of a floor with a gamma prior.
     """
     rate, spans = min(_FLOOR_EVIDENCE, 1 / expected), _spans(margins)
+    level_spread, slope_spread = looseness * _LEVEL_SPREAD, looseness * _SLOPE_SPREAD
     # The floor is tried from high up, as from near 0 the curve would explain its errors first.
-    terms = np.append(np.zeros(1 + len(_PIECES)), np.log(max(expected, 1 / _FLOOR_EVIDENCE)))
+    terms = np.append(np.zeros(len(_KNOTS)), np.log(max(expected, 1 / _FLOOR_EVIDENCE)))
     for _ in range(_STEPS):
-        level, floor = _LEVEL_SPREAD * terms[0], np.exp(terms[-1])
-        slopes = _STEEP * np.exp(_SLOPE_SPREAD * (_SLOPES @ terms[1:-1]))
+        level, floor = level_spread * terms[0], np.exp(terms[-1])
+        slopes = _STEEP * np.exp(slope_spread * terms[1:-1])
         shown = expit(np.minimum(level + effects - spans @ slopes, 20))
         risks = floor + (1 - floor) * shown
         # How each cell's log-odds move with each term.
-        by_slope = (spans * slopes) @ (-_SLOPE_SPREAD * _SLOPES)
-        moves = np.column_stack([_LEVEL_SPREAD * shown, by_slope * shown[:, None], 0 * shown])
+        by_slope = -slope_spread * spans * slopes
+        moves = np.column_stack([level_spread * shown, by_slope * shown[:, None], 0 * shown])
         moves[:, -1] = floor / (1 - floor)
         moves /= risks[:, None]
         score = (errors - trials * risks) @ moves - np.append(terms[:-1], rate * (floor - expected))

@@ -41,7 +41,7 @@ _QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap 
 _SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent; 16 MB at a time.
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
 _JITTER = 0.05  # Of the logarithm of a risk. It spreads a batch along the borders, and breaks ties.
-_WIDE_JITTER, _WIDE_SHARE = 1.0, 0.3  # At 1, rows are drawn about in proportion to their risk.
+_WIDE_JITTER, _WIDE_SHARE = 1.0, 0.6  # At 1, rows are drawn about in proportion to their risk.
 
 
 @dataclass(frozen=True)
@@ -172,11 +172,16 @@ class Learner:
         risks = risks[(risks > 0) & ~np.isin(self._sample, self._doubted)]
         return risks if len(risks) else np.full(1, _NOTABLE_RISK), int(count)
 
+    def rarest_share(self) -> float:
+        """About what share of the rows the smallest class is guessed to have."""
+        counts = np.bincount(self.guesses(self._sample), minlength=len(self.classes))
+        return float(counts.min() / len(self._sample))
+
     def least_sure(self, count: int, least_risk: float) -> list[int]:
         """Margin sampling: of the pool's unanswered rows above a risk, the riskiest first."""
         left = np.flatnonzero(self.risks > least_risk)
         keys, noise = -np.log(self.risks[left]), self._rng.exponential(size=len(left))
-        # Most lie on the borders. The rest range wider, for pockets of errors that the model is
+        # Some lie on the borders. The rest range wider, for pockets of errors that the model is
         # sure of. With no X there are none to learn of.
         wide = _least(keys + _WIDE_JITTER * noise, 0 if self._blind else int(_WIDE_SHARE * count))
         keys[wide] = -np.inf

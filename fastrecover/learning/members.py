@@ -21,7 +21,7 @@ from fastrecover_kernels.learning.forest import Trees, grow, vote
 
 LEAST_SHARE = 0.02  # Added to a share of votes before its logarithm, so that no member has a veto.
 
-_BANDWIDTH, _RIDGE = 0.7, 0.02  # For rows at a typical distance of 1 from the centre.
+_BANDWIDTH, _RIDGE = 0.7, 0.007  # For rows at a typical distance of 1 from the centre.
 _MOST_LANDMARKS, _KERNEL_CELLS = 1024, 2**26  # The pool's kernel values take at most 268 MB.
 _JITTER = 1e-4  # Keeps the normal equations positive definite against float32 kernel values.
 _TREES = 32  # Enough for the stack to tell a clear vote from a split one.
@@ -52,7 +52,7 @@ class KernelRidge(Member):
     detail is needed. Their kernel values on the pool and the normal equations grow with each fit.
     """
 
-    weight = 3.0
+    weight = 4.5
     most_classes = 256  # There must be several landmarks to a class.
 
     def __init__(self, pool: Rows) -> None:

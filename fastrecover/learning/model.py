@@ -53,11 +53,15 @@ class Guess(NamedTuple):
 
 
 class History(NamedTuple):
-    """Guesses that were made before their answers came, and how much each still says."""
+    """Guesses that were made before their answers came, and how much each still says.
+
+    `looseness` is how far their margins may be from true log-odds, beside a fitted model's.
+    """
 
     guess: Guess
     wrong: Bools
     weights: Floats
+    looseness: float = 1.0
 
 
 Scorer: TypeAlias = Callable[[Rows], Floats]

@@ -15,6 +15,7 @@ from fastrecover_kernels.jit import Floats, Ints
 
 # Until answers say more, the median row is 3% likely to be wrong, and the tenth percentile 40%.
 _USUAL_MARGIN, _BY_LOGIT, _BY_RANK = 3.5, 0.5, 5.0
+_LOOSENESS = 2.0  # Margins made from ranks are only a first guess. See `History`.
 
 
 class Prior:
@@ -117,7 +118,7 @@ class PriorAlone(Model):
 
     def history(self) -> History:
         guess = Guess._make(values[self._rows] for values in self._table.guess)
-        return History(guess, self._wrong, np.ones(len(self._rows)))
+        return History(guess, self._wrong, np.ones(len(self._rows)), _LOOSENESS)
 
     def guesser(self, trial: Rows | None = None) -> Callable[[Rows], Guess]:
         return self._table

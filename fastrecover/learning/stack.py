@@ -29,7 +29,8 @@ from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 8  # Of an answer's classes, the record keeps the scores of the likeliest few.
-_RECENCY = 3  # A model learns from errors: an answer counts as (errors then / now) to this power.
+_RECENCY = 8  # A model learns from errors: an answer counts as (errors then / now) to this power.
+_HEAD_START = 40  # Added to those counts, so that the latest five errors always keep most weight.
 _WEIGHT_SPREAD = 0.8  # A weight's prior deviation, over its default.
 _WEIGHED = 2048  # The latest answers that the weights are fitted to.
 _IMPOSSIBLE = -1e4  # A log-score for a code that does not exist.
@@ -125,7 +126,7 @@ class Stack(Model):
         self._codes = np.empty((0, _CANDIDATES), np.int32)
         self._scores = np.empty((0, _CANDIDATES, 0), np.float32)
         self._ages = np.empty(0)  # The errors made before the fit that scored it.
-        self._errors = self._age = 1
+        self._errors = self._age = _HEAD_START
         if not self._user:
             self._add_defaults(pool)
 

@@ -43,13 +43,12 @@ _OUTRIGHT_SHARE = 1 / 3  # Of the rows planned to be asked outright, as the plan
 _NEGLIGIBLE = 0.02  # So few of those, beside the draws, wait for a later round.
 _LEAST_DRAWS, _DRAW_SHARE = 16, 0.5  # A round of draws, as a share of those so far.
 _ERROR_SHARE = 0.25  # It ends early once the errors drawn have grown by this share.
-_HOPE, _TAUGHT = 3.0, 1.5  # See `_outright`.
+_HOPE, _TAUGHT = 2.0, 1.5  # See `_outright`.
 _EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # So many far rows in a row must show no new class.
 _OUTLIERS, _SEARCHES = 20, 3  # A round of outliers, and the most rounds that show no new class.
+_RARE = 0.01  # The share of the rows under which a class is.
 _FEW_ERRORS, _ERRORS_A_CLASS, _WORTH_MENDING = 16, 3, 0.1  # Classes with no more lie well apart.
-_WARY_STAKE = (
-    0.8  # The highest on other data. It costs a fifth more, and halves what an error does.
-)
+_WARY_STAKE = 0.9  # The highest on other data: 7% more draws, and an error costs 28% less.
 _CATCHING_UP = 64  # With less budget left, new labels might not catch up, so the old ones stay.
 _DOUBLINGS = 10  # Of the answers, that a forecast looks ahead.
 _FASTEST_LEARNING = 0.3  # It expects at least this share of the errors to outlast a doubling.
@@ -238,10 +237,10 @@ class GuessAndAudit(Strategy):
         return current
 
     def _outright(self, plan: Plan, spare: int) -> float:
-        """How many of the riskiest rows to ask about, by a plan amended in two ways.
+        """How many of the riskiest rows to ask about.
 
         An answer cannot be taken back, and only draws show how many errors the surer rows hide. So
-        it hopes for lower risks, by a factor that falls to 1 as errors are drawn. And errors fall
+        it plans for lower risks, by a factor that falls to 1 as errors are drawn. And errors fall
         about in inverse proportion to the answers, so each one found teaches the learner to mend
         `_TAUGHT` times errors / answers others.
         """
@@ -283,11 +282,13 @@ class GuessAndAudit(Strategy):
         return far + learner.least_sure(min(risky, size - len(far)), least_risk)
 
     def _to_search(self, labelling: Labelling) -> list[int]:
-        """Outliers: after each new class, and again while they hold surprises."""
+        """Outliers, after each new class. Where one class is rare, others probably are (as in
+        Good-Turing estimation), so there it searches again while the outliers hold surprises."""
         context, learner, last = self.context, self._learner, self._searched
         k = len(learner.classes)
         rounds = last.effort if last.classes == k else 0
-        if context.blind or rounds == _SEARCHES or (rounds and last.surprises == learner.surprises):
+        again = last.surprises < learner.surprises and learner.rarest_share() < _RARE
+        if context.blind or rounds == _SEARCHES or (rounds and not again):
             self._searched = _Search(k, learner.surprises, _SEARCHES)
             return []
         self._searched = _Search(k, learner.surprises, rounds + 1)
