@@ -41,7 +41,7 @@ _QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap 
 _SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent; 16 MB at a time.
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
 _JITTER = 0.05  # Of the logarithm of a risk. It spreads a batch along the borders, and breaks ties.
-_WIDE_JITTER, _WIDE_SHARE = 1.0, 0.6  # At 1, rows are drawn about in proportion to their risk.
+_WIDE_JITTER, _WIDE_SHARE = 1.0, 0.45  # At 1, rows are drawn about in proportion to their risk.
 
 
 @dataclass(frozen=True)
