@@ -75,7 +75,8 @@ def _most_probable(
     rate, spans = min(_FLOOR_EVIDENCE, 1 / expected), _spans(margins)
     level_spread, slope_spread = looseness * _LEVEL_SPREAD, looseness * _SLOPE_SPREAD
     # The floor is tried from high up, as from near 0 the curve would explain its errors first.
-    terms = np.append(np.zeros(len(_KNOTS)), np.log(max(expected, 1 / _FLOOR_EVIDENCE)))
+    start = max(expected, 1 / _FLOOR_EVIDENCE) if errors.any() else expected
+    terms = np.append(np.zeros(len(_KNOTS)), np.log(start))
     for _ in range(_STEPS):
         level, floor = level_spread * terms[0], np.exp(terms[-1])
         slopes = _STEEP * np.exp(slope_spread * terms[1:-1])

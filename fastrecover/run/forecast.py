@@ -12,7 +12,6 @@ from fastrecover.strategies.strategy import DEFAULT_MAX_ERROR, Forecast, Strateg
 _SEEDS_A_DIMENSION = 2  # A closure proves little before each cluster has about so many answers.
 _LEAST_LEFT, _LEAST_ANSWERS = 1000, 256  # Fewer are not worth a warning, or too few to judge by.
 _MOST_ROWS = 0.3  # The share that is worth a warning. Under noise, early forecasts are half short.
-_PRIOR_SEEN = 0.1  # Up to this share, a prior's worst rows say little of the rest.
 _GROWTH = 1.5  # In the answers, between looks.
 _LOOSER = 3  # The warning prices a `max_error` so many times larger.
 
@@ -45,8 +44,7 @@ class CostWatch:
         context = strategy.context
         n, answers = context.points.n, len(context.answers)
         capped = context.room is not None and answers + context.room < _MOST_ROWS * n
-        early = context.blind and not context.audit.exposure and answers < _PRIOR_SEEN * n
-        if answers < self._next or n - answers < _LEAST_LEFT or capped or early:
+        if answers < self._next or n - answers < _LEAST_LEFT or capped or strategy.too_early:
             return
         self._next, left = _GROWTH * answers, forecast(strategy, history).questions
         if answers + left < _MOST_ROWS * n or left < max(answers, _LEAST_LEFT):

@@ -221,8 +221,13 @@ class Audit:
         )
 
     def needed_afresh(self, confidence: float) -> float:
-        """The `Tally.needed` of a new attempt. It is worth starting if this is further behind."""
+        """The `Tally.needed` of a new attempt."""
         return self._threshold(confidence, self.attempt + 1)
+
+    def is_behind(self, tally: Tally, spare: int, confidence: float) -> bool:
+        """Whether a new attempt would be nearer than this one to a bound of `spare` wrong rows."""
+        shortfall = tally.needed - (spare + 1) * self.exposure
+        return tally.refuted or shortfall > self.needed_afresh(confidence)
 
     def start_again(self) -> None:
         self.attempt, self.exposure = self.attempt + 1, 0.0

@@ -50,6 +50,7 @@ _RARE = 0.01  # The share of the rows under which a class is.
 _FEW_ERRORS, _ERRORS_A_CLASS, _WORTH_MENDING = 16, 3, 0.1  # Classes with no more lie well apart.
 _WARY_STAKE = 0.9  # The highest on other data: 7% more draws, and an error costs 28% less.
 _CATCHING_UP = 64  # With less budget left, new labels might not catch up, so the old ones stay.
+_EARLY_SHARE, _EARLY_ANSWERS = 0.1, 2000  # Before either, forecasts ran up to 15 times too high.
 _DOUBLINGS = 10  # Of the answers, that a forecast looks ahead.
 _FASTEST_LEARNING = 0.3  # It expects at least this share of the errors to outlast a doubling.
 
@@ -109,6 +110,7 @@ class GuessAndAudit(Strategy):
         self._errors: dict[int, float] = {}  # The errors expected, by the number of answers.
         self._draws: _Draws | None = None
         self._explored = self._searched = _Search(0, 0, 0)
+        self._outliers: list[int] = []  # As ranked when the last class was met.
 
     @cached_property
     def _learner(self) -> Learner:
@@ -164,6 +166,13 @@ class GuessAndAudit(Strategy):
             return n if self._tally.passes(self._allowed) else len(self.context.answers)
         return round(n - self._risks.errors)
 
+    @property
+    def too_early(self) -> bool:
+        """Until the audit draws, only the riskiest rows have been seen, by a model still young."""
+        context = self.context
+        enough = min(_EARLY_SHARE * context.points.n, _EARLY_ANSWERS)
+        return not context.audit.exposure and len(context.answers) < enough
+
     def questions_left(self, max_error: float | None = None) -> float:
         """The cheapest of learning on for a while, at the recent pace, and then passing."""
         context, tally, risks = self.context, self._tally, self._risks
@@ -204,13 +213,14 @@ class GuessAndAudit(Strategy):
         learner.update(eager=not context.audit.exposure)
         spare, plan = self._plan(tally, tally.spare(self._allowed))
         outright = self._outright(plan, spare)
-        if rows := self._to_learn(outright, count):
+        ample = spare <= self._allowed  # A budget that cannot reach the bound buys no extras.
+        if rows := self._to_learn(outright, self._to_mend() if ample else 0, count):
             self._backlog.extend(rows)
         elif learner.stale or (outright and plan.outright >= 1 and learner.outside()[1]):
             learner.sweep(insist=not learner.stale)
         else:
             labelling = Labelling(learner.labelling(), tuple(learner.classes))
-            if spare <= self._allowed and (rows := self._to_search(labelling)):  # Budget allowing.
+            if ample and (rows := self._to_search(labelling)):
                 self._backlog.extend(rows)
             else:
                 self._begin_draws(labelling, plan, count)
@@ -229,7 +239,7 @@ class GuessAndAudit(Strategy):
         room = np.inf if context.room is None else context.room
         audit, afresh = context.audit, context.audit.needed_afresh(context.confidence)
         current = tightest_plan(self._risks, spare, tally.needed, audit.exposure, room)
-        if tally.refuted or tally.needed - (spare + 1) * audit.exposure > afresh:
+        if audit.is_behind(tally, spare, context.confidence):
             new = tightest_plan(self._risks, spare, afresh, 0.0, room)
             if tally.refuted or (new[0], new[1].questions) < (current[0], current[1].questions):
                 audit.start_again()
@@ -262,14 +272,14 @@ class GuessAndAudit(Strategy):
         """There, a few questions more than the audit needs leave no error at all."""
         return self._well_apart() * int(np.count_nonzero(self._learner.risks > _WORTH_MENDING))
 
-    def _to_learn(self, outright: float, count: int) -> list[int]:
-        """A round's rows: some far from every answer, and some of the `outright` riskiest."""
+    def _to_learn(self, outright: float, mend: int, count: int) -> list[int]:
+        """A round's rows: some far from every answer, and some of the riskiest."""
         learner, k = self._learner, len(self._learner.classes)
         assert self._risks is not None
         size = max(_LEAST_ROUND, count, int(_ROUND_SHARE * len(self.context.answers)))
         least_risk = self._risks.least_of(outright) if learner.worth_sweeping else 0.0
         risky = math.ceil(max(_OUTRIGHT_SHARE * outright, min(max(count, _LEAST_ROUND), outright)))
-        if mend := self._to_mend():
+        if mend:
             risky, least_risk = max(risky, mend), min(least_risk, _WORTH_MENDING)
         explored = self._explored.effort if self._explored.classes == k else 0
         wanted = _EXPLORED + int(_EXPLORED_A_CLASS * k) - explored
@@ -292,10 +302,12 @@ class GuessAndAudit(Strategy):
             self._searched = _Search(k, learner.surprises, _SEARCHES)
             return []
         self._searched = _Search(k, learner.surprises, rounds + 1)
-        rows, codes = context.answers.since(0)
-        codes = code_table(context.answers.classes, learner.classes)[codes]
-        codes = context.points.put(labelling.codes, rows, codes)
-        return find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))[:_OUTLIERS]
+        if not rounds:
+            rows, codes = context.answers.since(0)
+            codes = code_table(context.answers.classes, learner.classes)[codes]
+            codes = context.points.put(labelling.codes, rows, codes)
+            self._outliers = find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))
+        return [row for row in self._outliers if row not in context.answers][:_OUTLIERS]
 
     def _begin_draws(self, labelling: Labelling, plan: Plan, count: int) -> None:
         context, audit, learner = self.context, self.context.audit, self._learner

@@ -30,7 +30,7 @@ from fastrecover.strategies.strategy import (
 
 _CHECKS, _CHECKS_A_CLUSTER = 24, 4  # By default: about as many again as the proofs take.
 _RANDOM_SHARE = 3  # One check in so many is uniformly random. They catch the large mistakes.
-_STAKES = Stakes(HIGHEST_STAKE)  # No row is expected to be wrong.
+_LEAST_STAKE = 0.2  # The best where blanks take up four fifths of the errors allowed.
 
 
 class SpotChecks(Strategy):
@@ -46,6 +46,7 @@ class SpotChecks(Strategy):
         self._backlog = Backlog(context)
         self._random, self._until = 0, 0.0  # The draws still due: a count, and then an exposure.
         self._read = 0
+        self._checked = self._blanks = 0  # Answers to checks, and the "don't know" among them.
         if isinstance(trusting, ClosureStrategy) and assume.family and context.checks != 0:
             trusting.screens = not context.audit.checks
 
@@ -90,7 +91,7 @@ class SpotChecks(Strategy):
         context, draws = self.context, 0.0
         if self._allowed is not None:
             until = context.tally().passing_exposure(self._allowed)
-            share = -math.expm1(min(0, context.audit.exposure - until) / HIGHEST_STAKE)
+            share = -math.expm1(min(0, context.audit.exposure - until) / self._stakes().usual)
             draws = share * (context.points.n - len(context.answers))
         return len(self._backlog.next(context.points.n, ())) + max(self._random, draws)
 
@@ -100,7 +101,7 @@ class SpotChecks(Strategy):
         checks = context.checks
         checks = _CHECKS + _CHECKS_A_CLUSTER * len(answers.classes) if checks is None else checks
         labelling = Labelling(claim.codes, tuple(answers.classes))
-        audit.relabel(labelling, _STAKES, points, answers, context.seed)
+        audit.relabel(labelling, self._stakes(), points, answers, context.seed)
         aimed = checks - max(1, checks // _RANDOM_SHARE)
         if not audit.checks and aimed > 0 and checks < points.n - len(answers):
             audit.checks = self._outliers(claim)[:aimed]
@@ -118,6 +119,14 @@ class SpotChecks(Strategy):
         answered = context.answers.since(0)[0]
         return find_outliers(context.points, claim.codes, answered, metrics, context.rng(1))
 
+    def _stakes(self) -> Stakes:
+        """No label should be wrong, but a blank counts as an error. This is Kelly's stake."""
+        if not self._allowed:
+            return Stakes(HIGHEST_STAKE)
+        # The blanks met, over one more than so many checks are allowed.
+        ratio = self._blanks / (1 + self._checked * self._allowed / self.context.points.n)
+        return Stakes(min(HIGHEST_STAKE, max(_LEAST_STAKE, 1 - ratio)))
+
     def _draw(self, count: int) -> bool:
         """Draw more rows, if some are due."""
         context = self.context
@@ -127,7 +136,7 @@ class SpotChecks(Strategy):
         if context.audit.exposure >= until:
             return False
         rows = context.audit.draw(
-            count, until, _STAKES, context.points, context.answers, context.seed
+            count, until, self._stakes(), context.points, context.answers, context.seed
         )
         self._backlog.extend(rows)
         fresh = len(set(rows) - set(context.audit.checks))
@@ -140,8 +149,7 @@ class SpotChecks(Strategy):
         if self._allowed is None or tally.passes(self._allowed):
             return True
         spare = tally.spare(self._allowed)
-        shortfall = tally.needed - (spare + 1) * context.audit.exposure
-        if tally.refuted or shortfall > context.audit.needed_afresh(context.confidence):
+        if context.audit.is_behind(tally, spare, context.confidence):
             context.audit.start_again()
             tally = context.tally()
         self._until = tally.passing_exposure(spare)
@@ -151,6 +159,8 @@ class SpotChecks(Strategy):
         assert self._claim is not None
         rows, answers = self.context.answers.since(self._read)
         self._read += len(rows)
+        self._checked += len(rows)
+        self._blanks += int(np.count_nonzero(answers == UNLABELLED))
         claimed = self.context.points.get(self._claim.codes, rows) if len(rows) else answers
         for at in np.flatnonzero((answers != UNLABELLED) & (answers != claimed)):
             raise Contradiction(int(rows[at]), int(claimed[at]))

@@ -170,6 +170,11 @@ class Strategy(ABC):
         """For a same-cluster oracle: some clusters, from the likeliest for a proposed row down."""
         return []
 
+    @property
+    def too_early(self) -> bool:
+        """Whether `questions_left` rests on too little to warn anyone by."""
+        return False
+
     def questions_left(self, max_error: float | None = None) -> float | None:
         """An estimate, for the run's own `max_error` or another. None leaves it to be judged by
         how fast rows have been resolved."""

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_info
 
-from fastrecover.learning import members
+from fastrecover.learning import linear, members
 from fastrecover.learning.calibration import Calibration
 from fastrecover.learning.graph import nearest_neighbours
+from fastrecover.learning.learner import Learner
 from fastrecover.learning.model import Guess, History, Scaler
+from fastrecover.points import as_points
 from fastrecover.threads import serial_blas
 
 
@@ -31,6 +34,41 @@ def test_most_true_neighbours_are_found(m, recall):
     found = nearest_neighbours(Z, np.random.default_rng(0))[0]
     true = KDTree(Z).query(Z, found.shape[1])[1]
     assert (true[:, :, None] == found[:, None]).any(axis=2).mean() > recall
+
+
+def test_the_posterior_has_the_mode_of_scikit_learn_and_the_curvature_of_the_loss():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(200, 3))
+    codes = (A + rng.normal(size=A.shape)).argmax(axis=1)
+    mode, covariance = linear._posterior(A, codes, 5.0, np.zeros((3, 3)))
+    theirs = LogisticRegression(C=5.0, fit_intercept=False, tol=1e-8).fit(A, codes).coef_
+    np.testing.assert_allclose(mode, theirs, atol=0.03)
+    slopes = [linear._loss(A, codes, 5.0, mode.ravel() + step)[1] for step in 1e-6 * np.eye(9)]
+    hessian = (slopes - linear._loss(A, codes, 5.0, mode.ravel())[1]) / 1e-6
+    np.testing.assert_allclose(hessian @ covariance.reshape(9, 9), np.eye(9), atol=1e-3)
+
+
+def test_a_border_is_in_doubt_where_no_answer_pins_it_down():
+    near = np.random.default_rng(0).normal(size=(200, 2))
+    pool = rows_of(np.vstack([near, [[0.5, 0], [0.5, 40]]]))
+    codes = (near[:, 0] > 0).astype(np.int32)
+    scorer = linear.Linear(pool).fit(pool, pool.at(slice(200)), codes, 2).scorer
+    beside_answers, far_along_it = Guess.of(scorer(pool)).margins[-2:]
+    assert far_along_it < 1 < 2 < beside_answers
+
+
+def test_a_sweep_gives_the_models_own_labels_where_classes_touch():
+    X = np.random.default_rng(0).normal(size=(40_000, 6))
+    y, learner = (
+        X.argmax(axis=1),
+        Learner(as_points(X), None, None, False, np.random.default_rng(0)),
+    )
+    learner.hear(np.arange(400), y[:400].tolist())
+    learner.update(eager=True)
+    own = learner.labelling()
+    learner.sweep()
+    outside = learner.pool.find(np.arange(len(X))) < 0
+    assert np.mean((learner.labelling() != own)[outside]) < 0.001
 
 
 @pytest.mark.parametrize("landmarks", [1024, 100])

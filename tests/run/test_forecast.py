@@ -84,3 +84,10 @@ def test_there_is_no_warning_on_easy_data_or_within_a_small_budget(options):
     if "budget" in options:
         truth = np.random.default_rng(0).permutation(truth)
     assert not cost_warnings(points, truth, 5000, **options)
+
+
+def test_a_slow_start_gives_no_warning():
+    points = np.random.default_rng(0).random((30_000, 8))
+    assert not cost_warnings(points, points.sum(axis=1) > 4, 30_000)
+    scores = points[:5000, 0]
+    assert not cost_warnings(None, scores < 0.05, 5000, prior=fr.Prior([False] * 5000, scores))

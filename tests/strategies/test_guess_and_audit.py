@@ -143,6 +143,11 @@ def test_a_budget_labels_every_row_and_a_larger_one_tightens_the_bound():
     assert finish(run, y).error_bound == 0.01
 
 
+@pytest.mark.parametrize("seed", range(8, 12))
+def test_a_small_budget_is_not_all_spent_before_the_audit(seed):
+    assert recover(*overlapping(3000, 4.5), seed=seed, batch_size=8, budget=60).error_bound < 0.3
+
+
 def test_a_guess_reaches_rows_outside_the_pool():
     X, y = overlapping(30_000, 8.0)
     assert np.mean(recover(X, y, budget=20).labels != y) < 0.01

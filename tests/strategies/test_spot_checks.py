@@ -86,3 +86,13 @@ def test_checks_take_no_pass_of_their_own(assume):
     checked = fr.recover(X, y.__getitem__, assume, seed=0)
     assert checked.n_checks > 0
     assert checked.points.passes == trusting.points.passes == 1
+
+
+@pytest.mark.filterwarnings("ignore::fastrecover.CostWarning")
+def test_blanks_at_half_the_error_allowed_do_not_ruin_the_audit():
+    X, y = fr.datasets.make_clusters(20_000, 2, 3, 0.5, seed=0)
+    for seed in range(7):
+        answers = np.where(np.random.default_rng(100 + seed).random(len(y)) < 0.005, None, y)
+        result = fr.recover(X, answers.take, H(0.5), max_error=0.01, batch_size=8, seed=seed)
+        assert result.error_bound <= 0.01
+        assert result.n_queries < 8000
