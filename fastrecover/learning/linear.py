@@ -36,7 +36,7 @@ class Linear(Member):
         if m <= _WHITENED_COLUMNS and len(pool.Z) > m:
             variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(pool.Z.T)))
             self._axes = axes / np.sqrt(m * (variances + _LEAST_VARIANCE * (variances[-1] or 1)))
-        self._mode = np.empty(0)
+        self._mode: Floats = np.empty(0)
 
     def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Fit:
         seen, places, counts = np.unique(codes, return_inverse=True, return_counts=True)

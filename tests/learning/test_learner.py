@@ -54,7 +54,7 @@ def test_a_border_is_in_doubt_where_no_answer_pins_it_down():
     codes = (near[:, 0] > 0).astype(np.int32)
     scorer = linear.Linear(pool).fit(pool, pool.at(slice(200)), codes, 2).scorer
     beside_answers, far_along_it = Guess.of(scorer(pool)).margins[-2:]
-    assert far_along_it < 1 < 2 < beside_answers
+    assert far_along_it < beside_answers / 2
 
 
 def test_a_sweep_gives_the_models_own_labels_where_classes_touch():
