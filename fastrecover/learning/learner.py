@@ -37,6 +37,7 @@ _DOUBTFUL_AN_ANSWER, _LEAST_DOUBTFUL = 4, 2048  # Rows that a sweep brings into 
 _TRIAL = 4096  # A stand-in that matches the model on so many rows differs on under 0.1% of all.
 _NOTABLE_RISK = 0.01  # A sweep that finds no riskier row leaves the pool as it is.
 _REFIT, _RESWEEP = 1.2, 1.5  # Growth in the answers. Geometric, so the last costs a fair part.
+_FEW_ANSWERS = 64  # Growth from fewer is not worth a pass over X.
 _QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap and gains more.
 _SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent; 16 MB at a time.
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
@@ -205,7 +206,8 @@ class Learner:
     def stale(self) -> bool:
         """Whether rows outside the pool have no guess, or one that is much out of date."""
         (answers, surprises, k), now = self._swept, self._progress()
-        changed = now[2] > k or (now[0] >= _RESWEEP * answers and now[1] > surprises)
+        due = _RESWEEP * max(answers, _FEW_ANSWERS)
+        changed = now[2] > k or (now[0] >= due and now[1] > surprises)
         return len(self.pool.Z) < self.points.n and (self._labels is None or changed)
 
     @property

@@ -28,7 +28,7 @@ _ITERATIONS = 20  # Of L-BFGS. It starts from the last fit, so that few are enou
 
 
 class Linear(Member):
-    weight = 0.2
+    weight = 0.4
     most_classes = 256  # A fit takes time in proportion, and each class has few answers by then.
 
     def __init__(self, pool: Rows) -> None:

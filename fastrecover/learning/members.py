@@ -52,7 +52,7 @@ class KernelRidge(Member):
     detail is needed. Their kernel values on the pool and the normal equations grow with each fit.
     """
 
-    weight = 4.5
+    weight = 4.0
     most_classes = 256  # There must be several landmarks to a class.
 
     def __init__(self, pool: Rows) -> None:

@@ -110,7 +110,6 @@ class GuessAndAudit(Strategy):
         self._errors: dict[int, float] = {}  # The errors expected, by the number of answers.
         self._draws: _Draws | None = None
         self._explored = self._searched = _Search(0, 0, 0)
-        self._outliers: list[int] = []  # As ranked when the last class was met.
 
     @cached_property
     def _learner(self) -> Learner:
@@ -302,12 +301,10 @@ class GuessAndAudit(Strategy):
             self._searched = _Search(k, learner.surprises, _SEARCHES)
             return []
         self._searched = _Search(k, learner.surprises, rounds + 1)
-        if not rounds:
-            rows, codes = context.answers.since(0)
-            codes = code_table(context.answers.classes, learner.classes)[codes]
-            codes = context.points.put(labelling.codes, rows, codes)
-            self._outliers = find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))
-        return [row for row in self._outliers if row not in context.answers][:_OUTLIERS]
+        rows, codes = context.answers.since(0)
+        codes = code_table(context.answers.classes, learner.classes)[codes]
+        codes = context.points.put(labelling.codes, rows, codes)
+        return find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))[:_OUTLIERS]
 
     def _begin_draws(self, labelling: Labelling, plan: Plan, count: int) -> None:
         context, audit, learner = self.context, self.context.audit, self._learner
