@@ -26,6 +26,7 @@ from fastrecover.learning.model import (
 from fastrecover.learning.prior import PriorAlone, PriorTable
 from fastrecover.learning.stack import Stack
 from fastrecover.points import Codes, Points, TopK
+from fastrecover.points.source import Visitor
 from fastrecover.threads import serial_blas
 from fastrecover_kernels.jit import Floats, Ints
 
@@ -37,7 +38,6 @@ _DOUBTFUL_AN_ANSWER, _LEAST_DOUBTFUL = 4, 2048  # Rows that a sweep brings into 
 _TRIAL = 4096  # A stand-in that matches the model on so many rows differs on under 0.1% of all.
 _NOTABLE_RISK = 0.01  # A sweep that finds no riskier row leaves the pool as it is.
 _REFIT, _RESWEEP = 1.2, 1.5  # Growth in the answers. Geometric, so the last costs a fair part.
-_FEW_ANSWERS = 64  # Growth from fewer is not worth a pass over X.
 _QUICK_REFIT, _QUICK_ANSWERS = 1.08, 600  # With so few answers, a fit is cheap and gains more.
 _SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent; 16 MB at a time.
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
@@ -72,13 +72,16 @@ class Classifier:
         return guess
 
 
-def _sweep(model: Classifier, keep: int, block: Floats, start: int, codes: Ints) -> list[TopK]:
+def _sweep(
+    model: Classifier, keep: int, also: Visitor | None, block: Floats, start: int, codes: Ints
+) -> list[TopK]:
     codes[:], margins = model.guess(block, start)
     low, high = np.searchsorted(model.pool, [start, start + len(block)])
     outside = np.delete(np.arange(len(block)), model.pool[low:high] - start)
     if len(doubted := outside[margins[outside] < np.inf]) > keep:
         outside = doubted
-    return [TopK.of(start + outside, model.risks(Guess(codes[outside], margins[outside])), keep)]
+    risks = model.risks(Guess(codes[outside], margins[outside]))
+    return [TopK.of(start + outside, risks, keep), *(also(block, start, codes) if also else ())]
 
 
 class Learner:
@@ -151,6 +154,11 @@ class Learner:
             codes = np.where(positions >= 0, self.classifier.pool_guess.codes[positions], codes)
         return codes
 
+    def predict(self, rows: Ints) -> Ints:
+        """The last fit's code for any rows of X."""
+        assert self.classifier is not None
+        return self.classifier.guesser(self._take(rows)).codes
+
     def update(self, eager: bool) -> None:
         """Recalibrate, and refit if that is due. An `eager` refit needs no surprise."""
         with serial_blas():
@@ -206,8 +214,7 @@ class Learner:
     def stale(self) -> bool:
         """Whether rows outside the pool have no guess, or one that is much out of date."""
         (answers, surprises, k), now = self._swept, self._progress()
-        due = _RESWEEP * max(answers, _FEW_ANSWERS)
-        changed = now[2] > k or (now[0] >= due and now[1] > surprises)
+        changed = now[2] > k or (now[0] >= _RESWEEP * answers and now[1] > surprises)
         return len(self.pool.Z) < self.points.n and (self._labels is None or changed)
 
     @property
@@ -215,15 +222,18 @@ class Learner:
         """Whether a sweep could bring riskier rows into the pool."""
         return len(self.pool.Z) < self.points.n and self._swept[0] < len(self._answered)
 
-    def sweep(self, insist: bool = False) -> None:
-        """Guess every row, and pool the riskiest: if they are risky at all, or if we `insist`."""
+    def sweep(self, insist: bool = False, also: Visitor | None = None) -> Sequence[TopK]:
+        """Guess every row, and pool the riskiest: if they are risky at all, or if we `insist`.
+
+        `also` visits the rows with their guesses in the same pass, and its lists are returned.
+        """
         assert self.classifier is not None
         keep = max(_LEAST_DOUBTFUL, _DOUBTFUL_AN_ANSWER * len(self._answered))
         keep, self._labels = min(keep, self._most, _MOST_POOL), None
         with serial_blas():
             trial = self._take(self._rng.integers(self.points.n, size=min(_TRIAL, self._most)))
             quick = replace(self.classifier, guesser=self.model.guesser(trial))
-            self._labels, (doubtful,) = self.points.scan(partial(_sweep, quick, keep))
+            self._labels, (doubtful, *lists) = self.points.scan(partial(_sweep, quick, keep, also))
             self._swept = self._progress()
             if len(doubtful.rows) and (insist or doubtful.scores.max() > _NOTABLE_RISK):
                 left = np.flatnonzero(self.risks > 0)
@@ -235,13 +245,14 @@ class Learner:
                 ]
                 self._repool(np.concatenate([doubtful.rows, kept]))
                 self._fit()
+        return lists
 
     def labelling(self) -> Codes:
         """A new array of every row's code. It sweeps X, without keeping that, if none has yet."""
         assert self.classifier is not None
         if self._labels is None and len(self.pool.Z) < self.points.n:
             with serial_blas():
-                return self.points.scan(partial(_sweep, self.classifier, 0))[0]
+                return self.points.scan(partial(_sweep, self.classifier, 0, None))[0]
         codes = None if self._labels is None else self._labels.copy()
         return self.points.put(codes, self.pool.numbers, self.classifier.pool_guess.codes)
 

@@ -11,7 +11,7 @@ chooses questions: it never decides a label.
 """
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import zip_longest
 
@@ -227,15 +227,27 @@ def find_outliers(
     `codes` labels the rows, `answered` are those that have an answer, and `metrics` has each
     class's own distance, or None where no distance is assumed.
     """
-    answer_codes = points.get(codes, answered)
+    answers = answered, points.get(codes, answered)
+    search = fit_search(points, partial(points.get, codes), *answers, metrics, rng)
+    return search.rank(points, points.scan(search, codes)[1], *answers, scores) if search else []
+
+
+def fit_search(
+    points: Points,
+    codes_of: Callable[[Ints], Ints],
+    answered: Ints,
+    answer_codes: Ints,
+    metrics: Sequence[Metric | None],
+    rng: np.random.Generator,
+) -> OutlierSearch | None:
+    """A search fitted on random rows, which `codes_of` labels. None if no row has a code."""
     rows = draw_landmarks(points, len(metrics), rng)
-    sample_codes = points.get(codes, rows)
+    sample_codes = codes_of(rows)
     # A class too small to have been drawn is stood for by its first answer.
     classes, firsts = np.unique(answer_codes, return_index=True)
     missed = firsts[~np.isin(classes, sample_codes)][: rows_at_once(points)]
     rows = np.append(rows, answered[missed])
     sample_codes = np.append(sample_codes, answer_codes[missed])
     if sample_codes.max() == UNLABELLED:
-        return []
-    search = OutlierSearch(rows, points.take(rows), sample_codes, metrics, points.n)
-    return search.rank(points, points.scan(search, codes)[1], answered, answer_codes, scores)
+        return None
+    return OutlierSearch(rows, points.take(rows), sample_codes, metrics, points.n)

@@ -5,7 +5,7 @@ that the learner now gives, and does the first of these that is called for:
 
 1. Ask about the riskiest rows outright and, while new classes turn up, about rows far from every
    answer.
-2. Sweep X, if the pool is not all of it.
+2. Sweep X, if the pool is not all of it, and shortlist outliers on the way.
 3. Ask about outliers, where a class too small for the audit to meet would lie.
 4. Draw rows for the audit.
 
@@ -15,16 +15,16 @@ and never the bound.
 
 import math
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.learning.learner import Learner
-from fastrecover.learning.outliers import find_outliers
+from fastrecover.learning.outliers import find_outliers, fit_search
 from fastrecover.points import Points, as_points
 from fastrecover.strategies.answers import Labelling, code_table
 from fastrecover.strategies.audit import Stakes, Tally, allowed_errors
@@ -37,6 +37,7 @@ from fastrecover.strategies.strategy import (
     Source,
     Strategy,
 )
+from fastrecover_kernels.jit import Ints
 
 _LEAST_ROUND, _ROUND_SHARE = 6, 0.2  # The most questions in a round: a share of the answers.
 _OUTRIGHT_SHARE = 1 / 3  # Of the rows planned to be asked outright, as the plan will change.
@@ -110,6 +111,8 @@ class GuessAndAudit(Strategy):
         self._errors: dict[int, float] = {}  # The errors expected, by the number of answers.
         self._draws: _Draws | None = None
         self._explored = self._searched = _Search(0, 0, 0)
+        # Of the last sweep's outliers, by the surprises so far: one more puts it out of date.
+        self._rankers: dict[int, Callable[..., list[int]]] = {}
 
     @cached_property
     def _learner(self) -> Learner:
@@ -216,7 +219,7 @@ class GuessAndAudit(Strategy):
         if rows := self._to_learn(outright, self._to_mend() if ample else 0, count):
             self._backlog.extend(rows)
         elif learner.stale or (outright and plan.outright >= 1 and learner.outside()[1]):
-            learner.sweep(insist=not learner.stale)
+            self._sweep()
         else:
             labelling = Labelling(learner.labelling(), tuple(learner.classes))
             if ample and (rows := self._to_search(labelling)):
@@ -290,6 +293,22 @@ class GuessAndAudit(Strategy):
         self._explored = _Search(k, learner.surprises, explored + len(far))
         return far + learner.least_sure(min(risky, size - len(far)), least_risk)
 
+    def _answers(self) -> tuple[Ints, Ints]:
+        """The answered rows, with the learner's codes."""
+        rows, codes = self.context.answers.since(0)
+        return rows, code_table(self.context.answers.classes, self._learner.classes)[codes]
+
+    def _sweep(self) -> None:
+        """Guess every row and, if a search for outliers is due, shortlist them in the same pass."""
+        context, learner, search = self.context, self._learner, None
+        points, k = learner.points, len(learner.classes)
+        if not context.blind and self._searched.classes < k:
+            search = fit_search(
+                points, learner.predict, *self._answers(), [None] * k, context.rng(3)
+            )
+        lists = learner.sweep(not learner.stale, search)
+        self._rankers = {learner.surprises: partial(search.rank, points, lists)} if search else {}
+
     def _to_search(self, labelling: Labelling) -> list[int]:
         """Outliers, after each new class. Where one class is rare, others probably are (as in
         Good-Turing estimation), so there it searches again while the outliers hold surprises."""
@@ -301,8 +320,9 @@ class GuessAndAudit(Strategy):
             self._searched = _Search(k, learner.surprises, _SEARCHES)
             return []
         self._searched = _Search(k, learner.surprises, rounds + 1)
-        rows, codes = context.answers.since(0)
-        codes = code_table(context.answers.classes, learner.classes)[codes]
+        rows, codes = self._answers()
+        if (rank := self._rankers.pop(learner.surprises, None)) and not rounds:
+            return rank(rows, codes)[:_OUTLIERS]
         codes = context.points.put(labelling.codes, rows, codes)
         return find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))[:_OUTLIERS]
 
