@@ -32,6 +32,7 @@ from fastrecover.run.pairs import PairRecovery
 from fastrecover.run.progress import compile_notice
 from fastrecover.run.recover import Recovery, feed
 from fastrecover.storage.files import as_path, check_writable, same_file
+from fastrecover.strategies.answers import code_table
 from fastrecover.strategies.strategy import Source
 from fastrecover_kernels.jit import Ints
 
@@ -241,9 +242,7 @@ def _look_up(truth: Ints, classes: list[Any], questions: Ints) -> list[Any]:
 
 def _count_wrong(result: Result, truth: Ints, classes: list[Any]) -> int:
     """Among the rows that have both a label and a truth."""
-    index = {label: code for code, label in enumerate(classes)}
-    renamed = np.array([*(index.get(label, len(index)) for label in result.classes), UNLABELLED])
-    wrong = 0
+    renamed, wrong = code_table(result.classes, classes), 0
     for start, stop in pieces(len(truth)):
         ours, theirs = renamed[result.codes[start:stop]], truth[start:stop]
         wrong += int(((ours != theirs) & (ours != UNLABELLED) & (theirs != UNLABELLED)).sum())

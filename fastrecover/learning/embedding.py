@@ -27,7 +27,7 @@ def rows_at_once(points: Points) -> int:
     return max(1, _MOST_VALUES // points.m)
 
 
-def chunks(rows: Ints, points: Points) -> list[Ints]:
+def readable_parts(rows: Ints, points: Points) -> list[Ints]:
     """These rows in as few parts as can each be read at once."""
     step = rows_at_once(points)
     return [rows[low : low + step] for low in range(0, len(rows), step)]

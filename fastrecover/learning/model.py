@@ -135,7 +135,7 @@ class Scaler:
         return Rows(numbers, X if self._keep else np.empty((len(X), 0)), Z)
 
 
-def pieces(n: int, k: int) -> list[slice]:
+def score_slices(n: int, k: int) -> list[slice]:
     """Slices of n rows, each small enough for its scores of k classes."""
     size = max(1, min(_PIECE_ROWS, _PIECE_CELLS // k))
     return [slice(start, start + size) for start in range(0, max(1, n), size)]

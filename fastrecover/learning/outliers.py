@@ -21,9 +21,9 @@ from fastrecover import parallel
 from fastrecover.geometry.frame import stack
 from fastrecover.learning.embedding import (
     Embedding,
-    chunks,
     draw_sample,
     needs_pivots,
+    readable_parts,
     rows_at_once,
     spanning_tree,
 )
@@ -197,7 +197,7 @@ class OutlierSearch:
         rows, sizes = np.concatenate(groups), [*map(len, groups)]
         codes = np.flatnonzero(self._model_of >= 0).repeat(sizes)
         features = np.empty((len(rows), self._pivots or points.m))
-        for at in chunks(np.arange(len(rows)), points):
+        for at in readable_parts(np.arange(len(rows)), points):
             features[at] = self._features(points.take(rows[at]), codes[at])
         return np.split(features, np.cumsum(sizes)[:-1])
 

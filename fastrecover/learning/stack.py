@@ -23,7 +23,7 @@ from fastrecover.learning.members import (
     Member,
     UserClassifier,
 )
-from fastrecover.learning.model import Guess, History, Model, Rows, Scorer, pieces
+from fastrecover.learning.model import Guess, History, Model, Rows, Scorer, score_slices
 from fastrecover.learning.prior import PriorTable
 from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Bools, Floats, Ints
@@ -82,7 +82,7 @@ class _Fitted:
             known = [f(part) if f and s else None for f, s in zip(shortcuts, scorers, strict=False)]
             return Guess.of(self.total(voting.each(piece, known), len(piece.Z)))
 
-        parts = map_on_threads(one, pieces(len(rows.Z), len(self.unseen)))
+        parts = map_on_threads(one, score_slices(len(rows.Z), len(self.unseen)))
         return Guess(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -99,7 +99,7 @@ class _EarlyExit:
     def __call__(self, rows: Rows) -> Guess:
         doubted = self.forest.k - 1
         parts = map_on_threads(
-            lambda part: Guess.of(self.forest(rows.Z[part])), pieces(len(rows.Z), doubted)
+            lambda part: Guess.of(self.forest(rows.Z[part])), score_slices(len(rows.Z), doubted)
         )
         codes, leads = map(np.concatenate, zip(*parts, strict=True))
         left = np.flatnonzero((leads < self.forest.size) | (codes == doubted))
@@ -160,16 +160,15 @@ class Stack(Model):
         self._reweigh()
         scorers = [each and each.scorer for each in fits]
         self._fitted = _Fitted(scorers, self._weights, unseen, bool(self._prior))
-        self._pool = pool
-        self._guess = self._fitted.guess(pool, [each and each.on_pool for each in fits])
-        self._shortcuts = [each and each.on_pool for each in fits]
+        self._pool, self._shortcuts = pool, [each and each.on_pool for each in fits]
+        self._guess = self._fitted.guess(pool, self._shortcuts)
         return self._guess
 
     def record(self, rows: Rows, codes: Ints) -> None:
         fitted, k = self._fitted, len(self._fitted.unseen)
         rows, codes = rows.at(np.flatnonzero(codes < k)), codes[codes < k]
         positions = self._pool.find(rows.numbers)
-        for part in pieces(len(codes), k):
+        for part in score_slices(len(codes), k):
             tables, truth, at = fitted.each(rows.at(part)), codes[part], positions[part]
             for table, shortcut in zip(tables, self._shortcuts, strict=True):
                 if shortcut and table is not None:  # The pool's rows are guessed by these.

@@ -69,7 +69,7 @@ class Column:
         return self.kind is Kind.NUMBER and self.width == 1
 
 
-class Frame:
+class ColumnTable:
     """A table's columns as numbers, with NaN for a missing cell, converted only when read.
 
     `parts` lie side by side, and each gives its values for `part[rows]`. If the columns are
@@ -183,7 +183,7 @@ def has_counter_name(name: Any) -> bool:
     return isinstance(name, str) and bool(_COUNTER_NAME.fullmatch(name.strip()))
 
 
-def find_counters(frame: Frame, by_values: bool) -> list[int]:
+def find_counters(frame: ColumnTable, by_values: bool) -> list[int]:
     """The columns of distinct whole numbers that are named like an id.
 
     `by_values` adds any that counts up from 0 or 1. Such a column may be a true coordinate, such

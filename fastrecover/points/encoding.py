@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.points.array import ArrayPoints
-from fastrecover.points.columns import COORDINATES, Column, Frame, Kind, find_counters
+from fastrecover.points.columns import COORDINATES, Column, ColumnTable, Kind, find_counters
 from fastrecover.points.frames import as_frame, column_names
 from fastrecover.points.source import Points
 from fastrecover.validation import as_floats, as_table, check_columns, check_shape
@@ -28,7 +28,7 @@ _KEPT_VALUES = 2**21  # A frame no larger than a block is converted once.
 class FramePoints(ArrayPoints):
     """The columns of `frame` that are `features`, read as `as_points` says for these `cells`."""
 
-    def __init__(self, frame: Frame, name: str, cells: Cells, note: bool = True) -> None:
+    def __init__(self, frame: ColumnTable, name: str, cells: Cells, note: bool = True) -> None:
         self.name, self.cells, self.first_row, self.dtype = name, cells, 0, frame.dtype
         names = tuple(column.name for column in frame.columns)
         self.columns = None if names == (None,) else names
@@ -55,7 +55,7 @@ class FramePoints(ArrayPoints):
             value = value.frame
         names, stored = column_names(value), self.frame
         check_columns(names, self.columns, name)
-        same = isinstance(value, Frame) or (names is None) == (self.columns is None)
+        same = isinstance(value, ColumnTable) or (names is None) == (self.columns is None)
         frame = as_frame(value, name, stored.columns) if same else None
         if frame is None and not self._tests and self.m == stored.width:
             return super().like(value, name)
@@ -63,7 +63,7 @@ class FramePoints(ArrayPoints):
             table = as_floats(as_table(value, name), name)
             if table.shape[1] != stored.width or len(stored.numbers()) != stored.width:
                 raise ValueError(f"{name} must be a frame with the columns {self.columns!r:.200}")
-            frame = Frame(len(table), stored.columns, [table])
+            frame = ColumnTable(len(table), stored.columns, [table])
         if frame.width != stored.width:
             raise ValueError(f"{name} has {frame.width} columns, but the run had {stored.width}")
         points = copy.copy(self)
@@ -76,7 +76,7 @@ class FramePoints(ArrayPoints):
     def table(self) -> NDArray[Any]:  # type: ignore[override]
         return self._encode(slice(None))
 
-    def _attach(self, frame: Frame, gaps: bool) -> None:
+    def _attach(self, frame: ColumnTable, gaps: bool) -> None:
         self.frame, self.n, self.index = frame, frame.n, frame.index
         self._gaps, self._finite, self.incomplete = gaps, False, Points.incomplete
         if gaps and self.cells == "stand_in" and frame.n:
@@ -102,7 +102,7 @@ class FramePoints(ArrayPoints):
         return np.hstack([values, np.transpose(tests)]) if tests else values
 
 
-def _survey(frame: Frame, name: str) -> tuple[Floats, Floats]:
+def _survey(frame: ColumnTable, name: str) -> tuple[Floats, Floats]:
     """For each stored value of a row, how often it is missing, and its mean where it is not."""
     gaps, shares = np.zeros(frame.width), np.zeros(frame.width)
     for start, block in frame.blocks():
@@ -117,7 +117,9 @@ def _survey(frame: Frame, name: str) -> tuple[Floats, Floats]:
     return gaps, shares * (frame.n / np.maximum(1, frame.n - gaps))
 
 
-def _choose(frame: Frame, gaps: Floats, cells: Cells, name: str, note: bool) -> list[Kind | None]:
+def _choose(
+    frame: ColumnTable, gaps: Floats, cells: Cells, name: str, note: bool
+) -> list[Kind | None]:
     """The kind of each column that is a feature, and None for the others."""
     usable = COORDINATES | ({Kind.CATEGORY} if cells == "encode" else set())
     kinds = [column.kind for column in frame.columns]

@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow tables as a `Frame`. Nothing is converted whole, and nothing rounded."""
+"""pandas, Polars and Arrow tables as a `ColumnTable`, never converted whole and never rounded."""
 
 import datetime
 import sys
@@ -12,7 +12,7 @@ import numpy as np
 from fastrecover.points.columns import (
     GAPS,
     Column,
-    Frame,
+    ColumnTable,
     Kind,
     classify_text,
     encode_words,
@@ -29,9 +29,9 @@ _VECTORS = (list, tuple, np.ndarray)
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def as_frame(value: Any, name: str, like: Sequence[Column] | None = None) -> Frame | None:
+def as_frame(value: Any, name: str, like: Sequence[Column] | None = None) -> ColumnTable | None:
     """A data frame or a column of vectors, read `like` an earlier one. None for anything else."""
-    if isinstance(value, Frame):
+    if isinstance(value, ColumnTable):
         return value
     names = column_names(value)
     index = value.index if hasattr(type(value), "iloc") else None
@@ -44,7 +44,7 @@ def as_frame(value: Any, name: str, like: Sequence[Column] | None = None) -> Fra
         series = value.columns if hasattr(value, "column_names") else value.get_columns()
     elif _is_one_array(value) and all(c.kind is Kind.NUMBER for c in like or ()):
         columns = [Column(own, Kind.NUMBER, 1) for own in names]
-        return Frame(len(value), columns, [value.to_numpy()], index)
+        return ColumnTable(len(value), columns, [value.to_numpy()], index)
     else:
         series = [
             c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in value.items()
@@ -56,7 +56,7 @@ def as_frame(value: Any, name: str, like: Sequence[Column] | None = None) -> Fra
     parts = [
         _part(s, column, name) for s, column in zip(series, columns, strict=True) if column.width
     ]
-    return Frame(len(value), columns, parts, index)
+    return ColumnTable(len(value), columns, parts, index)
 
 
 def column_names(value: Any) -> tuple[Any, ...] | None:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from fastrecover.assumptions.closure import Assumption
 from fastrecover.learning.learner import Classifier
-from fastrecover.learning.model import pieces
+from fastrecover.learning.model import score_slices
 from fastrecover.points import UNLABELLED, Codes, Points, as_points
 from fastrecover.strategies.answers import Answers, code_table
 from fastrecover.strategies.closure import ClosureStrategy
@@ -107,8 +107,10 @@ def _probabilities(model: Classifier, table: Ints, k: int, block: Floats) -> Flo
         chances[:, table[columns]] = softmax(scores[:, columns].astype(np.float64), axis=1)
         return chances
 
-    return np.concatenate(map_on_threads(one, pieces(len(block), k)))
+    return np.concatenate(map_on_threads(one, score_slices(len(block), k)))
 
 
 def _likeliest(chances: Callable[[Floats], Floats], block: Floats) -> Ints:
-    return np.concatenate([chances(block[part]).argmax(axis=1) for part in pieces(len(block), 1)])
+    return np.concatenate(
+        [chances(block[part]).argmax(axis=1) for part in score_slices(len(block), 1)]
+    )

@@ -17,9 +17,9 @@ import numpy as np
 
 from fastrecover.learning.embedding import (
     Embedding,
-    chunks,
     draw_sample,
     needs_pivots,
+    readable_parts,
     spanning_tree,
 )
 from fastrecover.metrics.pseudometrics import EUCLIDEAN
@@ -120,7 +120,7 @@ class ClusterRanker:
         rows, codes = (each.tolist() for each in self._context.answers.since(self._read))
         self._read += len(rows)
         unread, points = [r for r in rows + upcoming if r not in self._places], self._context.points
-        for part in chunks(np.array(unread, np.int64), points):
+        for part in readable_parts(np.array(unread, np.int64), points):
             for row, features in zip(
                 part, self._embedding.features(points.take(part)), strict=True
             ):

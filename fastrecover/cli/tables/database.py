@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from fastrecover import parallel
 from fastrecover.cli.tables.reader import TableReader
 from fastrecover.points import columns as rules
-from fastrecover.points.columns import GAPS, Column, Frame, Kind
+from fastrecover.points.columns import GAPS, Column, ColumnTable, Kind
 from fastrecover.validation import EXACT_UP_TO, check_exact
 
 _THREADS = 2  # Each has buffers of its own, which count against the limit on memory.
@@ -89,13 +89,15 @@ class DatabaseReader(TableReader):
         self.names = [name or str(at) for at, name in enumerate(names)]
         (self.n,) = database.execute("SELECT count(*) FROM lines").fetchone()
 
-    def points(self, columns: Sequence[int], named: bool) -> Frame:
+    def points(self, columns: Sequence[int], named: bool) -> ColumnTable:
         found = self._classify(columns, named)
         stored = {at: column for at, column in found.items() if column.width}
         single = all(self._types[at].startswith("FLOAT") for at in stored)
         ranges = rules.pieces(self.n, sum(column.width for column in stored.values()))
         parts = (self._read(stored, *rows).astype("f4" if single else "f8") for rows in ranges)
-        return Frame(self.n, [*found.values()], [self._spool(parts)] if stored else [], named=named)
+        return ColumnTable(
+            self.n, [*found.values()], [self._spool(parts)] if stored else [], named=named
+        )
 
     def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
         terms = [

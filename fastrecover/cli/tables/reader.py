@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrecover.points.columns import Frame
+from fastrecover.points.columns import ColumnTable
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class TableReader(ABC):
     width: int
 
     @abstractmethod
-    def points(self, columns: Sequence[int], named: bool) -> Frame | NDArray[Any]:
+    def points(self, columns: Sequence[int], named: bool) -> ColumnTable | NDArray[Any]:
         """These columns as numbers, mapped from a file. `named` ones must all be features."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from fastrecover.cli.tables.database import connect, open_parquet
 from fastrecover.cli.tables.delimited import open_text
 from fastrecover.cli.tables.reader import ReadOptions, TableReader
 from fastrecover.points import Points, as_points
-from fastrecover.points.columns import COORDINATES, UNNAMED, VECTOR, Frame
+from fastrecover.points.columns import COORDINATES, UNNAMED, VECTOR, ColumnTable
 from fastrecover.points.encoding import FramePoints
 
 NUMPY_SUFFIXES, PARQUET_SUFFIXES = (".npy", ".npz"), (".parquet", ".pq")
@@ -45,7 +45,7 @@ class Table:
             raise ValueError("--features must not include the column of --truth")
         self._used = used or [at for at in range(reader.width) if at not in aside]
         self.X = reader.points(self._used, bool(used)) if self._used else None
-        self.bare = not (used or (self.X.width if isinstance(self.X, Frame) else self._used))
+        self.bare = not (used or (self.X.width if isinstance(self.X, ColumnTable) else self._used))
 
     def ids(self, start: int, stop: int) -> NDArray[Any]:
         """The ids of these rows, which are their numbers if there is no id column."""
@@ -69,14 +69,14 @@ class Table:
 
     def numbers(self, rows: NDArray[Any]) -> NDArray[Any]:
         """The numbers that are written in these rows, with NaN for a gap."""
-        if isinstance(self.X, Frame):
+        if isinstance(self.X, ColumnTable):
             return self.X.read(rows)[:, self.X.numbers()]
         return np.empty((len(rows), 0)) if self.X is None else self.X[rows]
 
     def describe(self, row: int) -> dict[str, Any]:
         """The cells in `--show`, or else those that help a person: words first, no long vector."""
         last = set(self._used)
-        if isinstance(self.X, Frame):
+        if isinstance(self.X, ColumnTable):
             last = set(compress(self._used, (c.kind in COORDINATES for c in self.X.columns)))
         order = sorted(range(len(self.reader.names)), key=lambda at: (at != self._id, at in last))
         columns = self.shown or order[:_SHOWN]
