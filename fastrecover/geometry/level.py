@@ -18,9 +18,9 @@ from fastrecover_kernels.convex.simplex import UNROLL
 from fastrecover_kernels.jit import Bools, Floats
 from fastrecover_kernels.simd import aligned_zeros
 
-_LEAST_PART = (
-    3  # Vertices for each row of the LP. With fewer, a pivot costs more than their prices.
-)
+# The fewest vertices in a part: in all, and for each row of the LP. With fewer, the extra pivots
+# that a shortlist needs cost more than the prices that it saves.
+_LEAST_PART = 64, 3
 
 
 def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
@@ -36,7 +36,8 @@ def in_groups(points: Floats, size: int, dtype: Any) -> Floats:
 def _parts(frame: Frame) -> int:
     """In how many parts to sift. A longer shortlist slows each pivot, but needs fewer passes."""
     count, order = len(frame.points), frame.rank + 1
-    return max(1, min(count // (_LEAST_PART * order), max(order, math.isqrt(count) // 3)))
+    least = max(_LEAST_PART[0], _LEAST_PART[1] * order)
+    return max(1, min(count // least, max(order, math.isqrt(count) // 3)))
 
 
 class Levels:

@@ -95,10 +95,11 @@ def test_an_extended_frame_gives_the_levels_of_all_its_vertices():
 
 @pytest.mark.parametrize("shape", ["ellipsoid", "simplex", "heavy"])
 @pytest.mark.parametrize("m", [1, 3, 9])
-def test_sifting_from_any_hint_gives_the_level_and_a_slab_that_shows_it(shape, m):
-    frame, rng = Frame(cloud(shape, m)), np.random.default_rng(m)
+@pytest.mark.parametrize("count", [100, 400])
+def test_sifting_from_any_hint_gives_the_level_and_a_slab_that_shows_it(shape, m, count):
+    frame, rng = Frame(cloud(shape, m)[:count]), np.random.default_rng(m)
     levels, V = Levels(frame), frame.coordinates[:, :m]
-    assert levels.program(np.float32).parts > 1
+    assert (levels.program(np.float32).parts > 1) == (count > 100)
     Y = frame.locate(frame.embed(3 * rng.normal(size=(40, m))))[0]
     expected = np.array([naive_hull.level(V, y) for y in Y[:, :m]])
     for hints in (Y, -Y, 0 * Y, rng.normal(size=Y.shape)):

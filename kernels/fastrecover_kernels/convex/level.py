@@ -9,7 +9,8 @@ the two bounds that come out hold whatever the rounding on the way.
 - Below: any direction w gives (w.y - max w.v_j) / (max w.v_j - min w.v_j).
 
 It sifts. A round prices all the vertices once, and shortlists the two extremes of each of their
-parts. As many pivots as there are parts then price only those.
+parts. It makes as many pivots as there are parts, and all but the first price only the shortlist.
+With one part, that is the plain simplex method.
 """
 
 from typing import Any, NamedTuple
@@ -134,27 +135,34 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Solution) -> float:
 
 
 @inline_kernel
+def _put_where_greater(a: Any, b: Any, rows: Floats, i: int, value: Any) -> None:
+    """Write `value` to row i in the lanes where a > b."""
+    # Adding zero keeps LLVM from making this a masked store, which is very slow on AMD's AVX2.
+    put(rows, i, where_greater(a, b, value, get(rows, i)) + splat(rows, 0))
+
+
+@inline_kernel
 def _start(program: Program, t: Tableau, at: Lanes) -> None:
     """Solve for each fresh point, on the basis in hand or, after a reset, on the first one."""
     order, zero, one = len(t.x), splat(t.x, 0), splat(t.x, 1)
     fresh, reset = get(at.status, FRESH), get(at.status, RESET)
     for i in range(order * order * (bits_greater(reset, zero) > 0)):
         first = splat(zero, load_scalar(program.inverse, i))
-        put(t.inverse, i, where_greater(reset, zero, first, get(t.inverse, i)))
+        _put_where_greater(reset, zero, t.inverse, i, first)
     for i in range(order):
         first = splat(zero, load_scalar(program.basis, i))
-        put(t.basis, i, where_greater(reset, zero, first, get(t.basis, i)))
+        _put_where_greater(reset, zero, t.basis, i, first)
         # Perturbation: a different nudge in each row breaks the ties on which it could cycle.
         nudge = splat(zero, 4 * program.epsilon * (1 + 1 / (i + 1.3)))
         x = inner(at.y, t.inverse, i, order, order) + nudge
         sign = where_greater(zero, x, zero - one, one)
-        put(t.x, i, where_greater(fresh, zero, x, get(t.x, i)))
-        put(t.signs, i, where_greater(fresh, zero, sign, get(t.signs, i)))
+        _put_where_greater(fresh, zero, t.x, i, x)
+        _put_where_greater(fresh, zero, t.signs, i, sign)
     for k in range(order):
         dual = inner(t.signs, t.inverse, k * order, 1, order)
-        put(t.w, k, where_greater(fresh, zero, dual, get(t.w, k)))
-        put(at.direction, k, where_greater(fresh, zero, zero, get(at.direction, k)))
-    put(at.status, LOWER, where_greater(fresh, zero, zero, get(at.status, LOWER)))
+        _put_where_greater(fresh, zero, t.w, k, dual)
+        _put_where_greater(fresh, zero, at.direction, k, zero)
+    _put_where_greater(fresh, zero, at.status, LOWER, zero)
     put(at.status, RESET, zero)
 
 
@@ -179,40 +187,49 @@ def _fetch(program: Program, numbers: Floats, i: int, out: Floats) -> None:
 
 
 @inline_kernel
-def _survey(program: Program, at: Lanes) -> None:
-    """Price every vertex along the probe, to make the shortlist and raise the lower bounds."""
-    rank, low, high = len(at.y) - 1, splat(at.y, np.inf), splat(at.y, -np.inf)
+def _survey(program: Program, at: Lanes) -> Any:
+    """Price every vertex along the probe, to choose the shortlist and raise the lower bounds.
+
+    Returns the extremes, as `compare` has them.
+    """
+    rank, best = len(at.y) - 1, no_price(at.y)
     for part in range(program.parts):
         least, most, lowest, highest = price(program.table, at.probe, part, program.parts)
-        low, high = smaller(least, low), larger(most, high)
+        best = compare(most, highest, compare(least, lowest, best))
         put(at.numbers, 2 * part, lowest)
         put(at.numbers, 2 * part + 1, highest)
-    for i in range(len(at.numbers)):
-        _fetch(program, at.numbers, i, at.shortlist)
-    error = _rounding(program, at.probe)
+    low, high, error = best[0], best[1], _rounding(program, at.probe)
     scale, lower = splat(low, 1) / (high - low + error + error), get(at.status, LOWER)
     bound = (inner(at.probe, at.y, 0, 1, rank) - high - error) * scale
     bound = where_greater(splat(low, np.inf), bound, bound, lower)  # An overflow shows nothing.
     for k in range(rank):
         direction = get(at.probe, k) * scale
-        put(at.direction, k, where_greater(bound, lower, direction, get(at.direction, k)))
+        _put_where_greater(bound, lower, at.direction, k, direction)
     put(at.status, LOWER, larger(bound, lower))
+    return best
 
 
 @inline_kernel
-def _pivot(program: Program, live: Any, t: Tableau, at: Lanes) -> Any:
-    """Bring in the best of the shortlist, where `live` is 1 and that helps. Returns 1 there."""
-    rank, zero, one, best = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1), no_price(t.w)
+def _price_shortlist(program: Program, fetch: bool, w: Floats, at: Lanes) -> Any:
+    """The extremes of w.v on the shortlist. The first call of a round must `fetch` it."""
+    rank, best = len(w) - 1, no_price(w)
+    for i in range(len(at.numbers) if fetch else 0):
+        _fetch(program, at.numbers, i, at.shortlist)
     for i in range(len(at.numbers)):
-        best = compare(inner(t.w, at.shortlist, i * rank, 1, rank), get(at.numbers, i), best)
-    (low, high, lowest, highest), error = best, _rounding(program, t.w)
-    above, below = high + get(t.w, rank), zero - low - get(t.w, rank)
-    sign, slope = where_greater(above, below, one, zero - one), one - larger(above, below)
-    slope = where_greater(zero - error - error, slope * live, slope, zero)
-    vertex = where_greater(above, below, highest, lowest)
+        best = compare(inner(w, at.shortlist, i * rank, 1, rank), get(at.numbers, i), best)
+    return best
+
+
+@inline_kernel
+def _pivot(program: Program, live: Any, vertex: Any, t: Tableau) -> Any:
+    """Bring in `vertex`, where `live` is 1 and that helps. Returns 1 there."""
+    rank, zero, one = len(t.x) - 1, splat(t.x, 0), splat(t.x, 1)
     put(t.steps, 0, vertex)
     _fetch(program, t.steps, 0, t.entering)
     put(t.entering, rank, one)
+    height, error = inner(t.w, t.entering, 0, 1, rank + 1), _rounding(program, t.w)
+    sign, slope = where_greater(height, zero, one, zero - one), one - abs(height)
+    slope = where_greater(zero - error - error, slope * live, slope, zero)
     for i in range(rank + 1):
         put(t.u, i, inner(t.entering, t.inverse, i, rank + 1, rank + 1))
     leaving = long_step(t, sign, slope)
@@ -232,14 +249,20 @@ def play_round(
     hinted = fresh if hints else zero
     for k in range(rank + 1):
         put(at.probe, k, where_greater(hinted, zero, get(at.probe, k), get(t.w, k)))
-    _survey(program, at)
+    low, high, lowest, highest = _survey(program, at)
     live = where_greater(get(at.status, LOWER), splat(zero, reject), zero, one)
-    for _ in range(program.parts):
-        live, negative = _pivot(program, live, t, at), zero
+    for step in range(program.parts):
+        guessed = zero if step else hinted  # These lanes try the vertex furthest along the hint.
+        if step:
+            low, high, lowest, highest = _price_shortlist(program, step == 1, t.w, at)
+        vertex = where_greater(high + get(t.w, rank), zero - low - get(t.w, rank), highest, lowest)
+        vertex = where_greater(guessed, zero, highest, vertex)
+        pivoted, negative = _pivot(program, live, vertex, t), zero
         for i in range(rank + 1):
             negative = negative - smaller(get(t.x, i), zero)
         put(at.status, NEGATIVE, negative)
-        moved, live = moved + live, where_greater(negative, splat(zero, accept), live, zero)
+        moved, live = moved + pivoted, larger(pivoted, guessed * live)
+        live = where_greater(negative, splat(zero, accept), live, zero)
         if not bits_greater(live, zero):
             break
     put(at.status, MOVED, larger(moved, hinted))  # After a hint, no pivot does not mean optimal.
