@@ -42,13 +42,15 @@ class Calibration:
         self._curve, self._floor = _most_probable(
             cells.real, cells.imag, errors, trials, expected, looseness
         )
-        # Effects that have come out large widen their own prior, as in empirical Bayes.
+        # The effects' prior is itself estimated from them, by empirical Bayes.
+        squares = last._squares if last else np.empty(0)
+        precision = (1 + len(squares)) / (_CLASS_SPREAD**2 + squares.sum())
         risks = self(history.guess)
-        precision = 1 / (_CLASS_SPREAD**2 + 2 * np.mean(self._effects**2))
         shown = 1 - self._floor / risks  # The floor does not move with the effect.
         score = np.bincount(codes, weights * shown * (wrong - risks), k) - precision * self._effects
         information = np.bincount(codes, weights * shown**2 * risks * (1 - risks), k) + precision
         self._effects += (score / information).clip(-1, 1)
+        self._squares: Floats = self._effects**2 + 1 / information  # As expected, given the data.
 
     def __call__(self, guess: Guess) -> Floats:
         logits = np.interp(guess.margins, _KNOTS, self._curve) + self._effects[guess.codes]
