@@ -28,6 +28,7 @@ from fastrecover_kernels.convex.simplex import (
     no_price,
     price,
     put,
+    put_where_greater,
 )
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel, kernel
 from fastrecover_kernels.simd import (
@@ -135,34 +136,27 @@ def _upper_bound(Y: Floats, row: int, V: Floats, one: Solution) -> float:
 
 
 @inline_kernel
-def _put_where_greater(a: Any, b: Any, rows: Floats, i: int, value: Any) -> None:
-    """Write `value` to row i in the lanes where a > b."""
-    # Adding zero keeps LLVM from making this a masked store, which is very slow on AMD's AVX2.
-    put(rows, i, where_greater(a, b, value, get(rows, i)) + splat(rows, 0))
-
-
-@inline_kernel
 def _start(program: Program, t: Tableau, at: Lanes) -> None:
     """Solve for each fresh point, on the basis in hand or, after a reset, on the first one."""
     order, zero, one = len(t.x), splat(t.x, 0), splat(t.x, 1)
     fresh, reset = get(at.status, FRESH), get(at.status, RESET)
     for i in range(order * order * (bits_greater(reset, zero) > 0)):
         first = splat(zero, load_scalar(program.inverse, i))
-        _put_where_greater(reset, zero, t.inverse, i, first)
+        put_where_greater(reset, zero, t.inverse, i, first)
     for i in range(order):
         first = splat(zero, load_scalar(program.basis, i))
-        _put_where_greater(reset, zero, t.basis, i, first)
+        put_where_greater(reset, zero, t.basis, i, first)
         # Perturbation: a different nudge in each row breaks the ties on which it could cycle.
         nudge = splat(zero, 4 * program.epsilon * (1 + 1 / (i + 1.3)))
         x = inner(at.y, t.inverse, i, order, order) + nudge
         sign = where_greater(zero, x, zero - one, one)
-        _put_where_greater(fresh, zero, t.x, i, x)
-        _put_where_greater(fresh, zero, t.signs, i, sign)
+        put_where_greater(fresh, zero, t.x, i, x)
+        put_where_greater(fresh, zero, t.signs, i, sign)
     for k in range(order):
         dual = inner(t.signs, t.inverse, k * order, 1, order)
-        _put_where_greater(fresh, zero, t.w, k, dual)
-        _put_where_greater(fresh, zero, at.direction, k, zero)
-    _put_where_greater(fresh, zero, at.status, LOWER, zero)
+        put_where_greater(fresh, zero, t.w, k, dual)
+        put_where_greater(fresh, zero, at.direction, k, zero)
+    put_where_greater(fresh, zero, at.status, LOWER, zero)
     put(at.status, RESET, zero)
 
 
@@ -204,7 +198,7 @@ def _survey(program: Program, at: Lanes) -> Any:
     bound = where_greater(splat(low, np.inf), bound, bound, lower)  # An overflow shows nothing.
     for k in range(rank):
         direction = get(at.probe, k) * scale
-        _put_where_greater(bound, lower, at.direction, k, direction)
+        put_where_greater(bound, lower, at.direction, k, direction)
     put(at.status, LOWER, larger(bound, lower))
     return best
 

@@ -142,17 +142,25 @@ def long_step(t: Tableau, sign: Any, slope: Any) -> Any:
 
 
 @inline_kernel
+def put_where_greater(a: Any, b: Any, rows: Floats, i: int, value: Any) -> None:
+    """Write `value` to row i in the lanes where a > b."""
+    # Adding zero keeps LLVM from making this a masked store, which is very slow on AMD's AVX2.
+    put(rows, i, where_greater(a, b, value, get(rows, i)) + splat(rows, 0))
+
+
+@inline_kernel
 def exchange(t: Tableau, leaving: Any, vertex: Any, sign: Any) -> None:
     """Pivot `vertex` into row `leaving`, in the lanes where that is not -1."""
     order, zero, one = len(t.x), splat(sign, 0), splat(sign, 1)
     index, pivot = zero, zero
     for i in range(order):
         apart = abs(index - leaving)
-        put(t.steps, i, where_greater(apart, zero, zero, one))  # Picks out the leaving row.
+        leaves = where_greater(apart, zero, zero, one)
+        put(t.steps, i, leaves)
         pivot = where_greater(apart, zero, pivot, get(t.u, i))
-        put(t.u, i, get(t.u, i) - get(t.steps, i))
-        put(t.basis, i, where_greater(apart, zero, get(t.basis, i), vertex))
-        put(t.signs, i, where_greater(apart, zero, get(t.signs, i), sign))
+        put(t.u, i, get(t.u, i) - leaves)
+        put_where_greater(leaves, zero, t.basis, i, vertex)
+        put_where_greater(leaves, zero, t.signs, i, sign)
         index = index + one
     reciprocal = where_greater(zero, leaving, zero, one / pivot)
     factor = inner(t.steps, t.x, 0, 1, order) * reciprocal
