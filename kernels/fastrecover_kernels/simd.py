@@ -120,7 +120,10 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     """Write a vector at `offset`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, args, value.ir), align=4)
+        # Unfenced, a choice between old and new values becomes a masked store, which is very slow
+        # on AMD's AVX2.
+        fenced = _call(builder, "arithmetic.fence", value, args[2:])
+        builder.store(fenced, _address(context, builder, array, args, value.ir), align=4)
 
     return types.void(array, types.intp, Vector(array.dtype)), build
 

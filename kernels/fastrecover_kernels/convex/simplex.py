@@ -144,8 +144,7 @@ def long_step(t: Tableau, sign: Any, slope: Any) -> Any:
 @inline_kernel
 def put_where_greater(a: Any, b: Any, rows: Floats, i: int, value: Any) -> None:
     """Write `value` to row i in the lanes where a > b."""
-    # Adding zero keeps LLVM from making this a masked store, which is very slow on AMD's AVX2.
-    put(rows, i, where_greater(a, b, value, get(rows, i)) + splat(rows, 0))
+    put(rows, i, where_greater(a, b, value, get(rows, i)))
 
 
 @inline_kernel
