@@ -127,20 +127,21 @@ def test_an_oracle_that_never_knows():
 
 
 def test_a_budget_labels_every_row_and_a_larger_one_tightens_the_bound():
-    X, y = overlapping(3000, 4.5)
-    run, bounds = fr.Recovery(X, batch_size=8, seed=0), []
-    for run.budget in (60, 150, 400):
-        result = finish(run, y)
-        assert (result.n_queries, result.out_of_budget, result.n_unresolved) == (
-            run.budget,
-            True,
-            0,
-        )
-        assert wrong(result, y) <= result.error_bound * 3000
-        bounds.append(result.error_bound)
-    assert 0.25 > bounds[0] > bounds[1] > bounds[2] > 0.01
-    run.budget = None
-    assert finish(run, y).error_bound == 0.01
+    (X, y), bounds = overlapping(3000, 4.5), {60: [], 150: [], 400: []}
+    for seed in range(5):
+        run = fr.Recovery(X, batch_size=8, seed=seed)
+        for run.budget in bounds:
+            result = finish(run, y)
+            assert result.n_unresolved == 0
+            assert result.out_of_budget == (result.error_bound > 0.01)
+            assert result.n_queries == run.budget or not result.out_of_budget
+            assert wrong(result, y) <= result.error_bound * 3000
+            bounds[run.budget].append(result.error_bound)
+        run.budget = None
+        assert finish(run, y).error_bound == 0.01
+    # One run's bound is random, and a lucky one can loosen again.
+    first, second, third = np.mean([*bounds.values()], axis=1)
+    assert 0.125 > first > 1.25 * second > 1.25**2 * third
 
 
 @pytest.mark.parametrize("seed", range(8, 12))
