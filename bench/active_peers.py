@@ -9,6 +9,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 MODELS: dict[str, Callable[[int], Any]] = {
     "text": lambda seed: LogisticRegression(C=30, max_iter=200),
@@ -17,6 +18,7 @@ MODELS: dict[str, Callable[[int], Any]] = {
 }
 
 
+@threadpool_limits.wrap(1, "blas")  # On two cores, a threaded BLAS makes it many times slower.
 def margin_sampling(X: Any, y: Any, kind: str, max_error: float, seed: int) -> tuple[int, Any]:
     """Batches that grow by a sixth, until a held-out sample lets the surest rows be trusted.
 

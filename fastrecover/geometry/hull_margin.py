@@ -16,6 +16,7 @@ from fastrecover.geometry.margin import Margin
 from fastrecover.points import ArrayPoints, complete_points
 from fastrecover.points.groups import rows_by_code
 from fastrecover.points.labels import encode_labels
+from fastrecover.threads import serial_blas
 from fastrecover.tolerances import LEVEL_GAP, MEASURING
 from fastrecover.validation import as_n_jobs
 from fastrecover_kernels.jit import Floats, Ints
@@ -44,7 +45,7 @@ def hull_margin(X: Any, labels: Any, *, n_jobs: int | None = None) -> Margin:
     >>> round(margin.gamma, 9), margin.cluster, margin.witness
     (0.25, 'b', (1, 2, 3))
     """
-    with parallel.limit(as_n_jobs(n_jobs)):
+    with parallel.limit(as_n_jobs(n_jobs)), serial_blas():
         points, classes, members = read_clusters(X, labels)
         low, high = bounding_boxes(points, members)
         levels, witnesses = {}, {}

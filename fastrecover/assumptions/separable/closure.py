@@ -25,6 +25,7 @@ from fastrecover.assumptions.separable.version_spaces import OPEN_LEAD, VersionS
 from fastrecover.geometry.frame import Frame
 from fastrecover.points import UNLABELLED
 from fastrecover.points.groups import groups
+from fastrecover.threads import serial_blas
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _FRAME_ROWS = 2048  # Enough to whiten by. Rows off their affine hull are added as they turn up.
@@ -250,6 +251,7 @@ class SeparableClosure(Closure):
         plan = np.array(self._plan, np.int64)
         return plan[askable[plan]][:count]
 
+    @serial_blas()
     def _new_plan(self, size: int) -> list[int]:
         pool, spaces, rows = self.pool, self.spaces, self._unasked()
         codes, least = self._possible[rows].argmax(axis=1), 0.0 if self.k else _LEAST_GAIN

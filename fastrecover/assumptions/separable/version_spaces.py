@@ -22,6 +22,7 @@ from fastrecover.assumptions.separable.separability import overlap
 from fastrecover.geometry.highs import SolverError
 from fastrecover.points import UNLABELLED
 from fastrecover.points.groups import groups
+from fastrecover.threads import serial_blas
 from fastrecover_kernels.convex.separators import Posteriors, contest, leads_over, propagate
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.simd import padded
@@ -165,6 +166,7 @@ class VersionSpaces:
             leads[np.arange(len(left)), witnesses[again]] = 0.0
         return out
 
+    @serial_blas()
     def eliminate(self, X: Floats, Y: Floats, rows: Ints, possible: Bools) -> None:
         """Clear the bits of these rows that can be cleared, but for the likeliest cluster's."""
         winners = self.winners(Y, rows, possible)
