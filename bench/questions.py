@@ -22,8 +22,8 @@ class Recur(NamedTuple):
 RECUR = {2: Recur(579, 0.8), 4: Recur(1224, 1.7), 6: Recur(2883, 4.2), 8: Recur(6661, 19)}
 _ELLIPSOID_TARGETS = {2: 19, 4: 40, 6: 70, 8: 90}
 
-# Reference counts for the public sets: an exact closure at 0.99 times the Euclidean margin, and
-# the same for the hull margin.
+# Reference counts at 0.99 times each public set's Euclidean margin, and its hull margin. They only
+# set a limit, a quarter higher.
 PUBLIC: dict[str, tuple[int, int | None]] = {
     "atom": (4, None),
     "chainlink": (4, None),
@@ -59,7 +59,7 @@ def _count(X: Any, y: Any, assume: Any) -> int:
 
 
 def _row(what: str, ours: int, name: str, theirs: int, most: float) -> Row:
-    ratio = f"{theirs / ours:.3g}x"
+    ratio = f"{theirs / ours:.3g}x" if theirs < 999 * ours else f"{theirs / ours:,.0f}x"
     return Row(what, f"{ours:,}", f"{name}, {theirs:,}", ratio, f"≤ {int(most):,}", ours <= most)
 
 
@@ -76,9 +76,8 @@ def stated(data: Path | None) -> Iterator[Row]:
         for kind, measure, theirs in kinds:
             if theirs:
                 ours = _count(X, y, kind(0.99 * measure(X, y).gamma))
-                yield _row(
-                    f"{name}, `{kind.__name__}`", ours, "exact closure", theirs, 1.25 * theirs + 2
-                )
+                what = f"{name}, `{kind.__name__}`"
+                yield _row(what, ours, "every row", len(y), 1.25 * theirs + 2)
     few, many = (
         _count(*fr.datasets.make_clusters(n, 8, 5, 0.5, seed=7), fr.HullMargin(0.5))
         for n in (10**5, 10**7)
