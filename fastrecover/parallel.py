@@ -76,6 +76,12 @@ def thread_count() -> int:
     return min(most, numba.get_num_threads()) if _layer() else most
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """Items 0 to `count` in runs of `size`, which counts as at least 1. None make one empty run."""
+    size = max(1, size)
+    return [slice(start, min(start + size, count)) for start in range(0, max(1, count), size)]
+
+
 def run(kernel: ParallelKernel, count: int, cost: float, *args: Any) -> None:
     """Run `kernel` on items 0 to `count`, where one item takes roughly `cost` nanoseconds."""
     threads = thread_count() if count > 1 and count * cost > _WORTH_THREADS else 1

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,11 +15,18 @@ from fastrecover_kernels.rows import RUN, flag_nonfinite
 
 MAX_COLUMNS = 1_000_000
 EXACT_UP_TO = 2**53  # Beyond it, float64 skips whole numbers.
+_SHORT = "{!r:.60}".format
 
 
 def is_a(value: Any, module: str, kind: str) -> bool:
     """`isinstance`, without importing a library that the user has not."""
     return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def listed(values: Sequence[Any], most: int = 12, show: Callable[[Any], str] = _SHORT) -> str:
+    """For a message: the first few values, and how many more there are."""
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(show, values[:most])) + more
 
 
 def as_table(value: Any, name: str) -> NDArray[Any]:
@@ -68,6 +75,11 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         raise ValueError(f"{name} must be 2-D, one row a point, but has shape {shape}{hint}")
     if not 0 < shape[1] <= MAX_COLUMNS:
         raise ValueError(f"{name} must have 1 to {MAX_COLUMNS:,} columns, but has {shape[1]:,}")
+
+
+def check_rows(n: int, name: str) -> None:
+    if not n:
+        raise ValueError(f"{name} has no rows")
 
 
 def check_columns(names: Sequence[Any] | None, before: Sequence[Any] | None, name: str) -> None:

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 
 from fastrecover.cli.tables.delimited import find_separator, read_lines
 from fastrecover.cli.tables.output import FORMULA
-from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded, listed
+from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded
 from fastrecover.cli.tables.table import NUMPY_SUFFIXES, PARQUET_SUFFIXES, Table, open_reader
 from fastrecover.points import UNLABELLED
 from fastrecover.points.columns import pieces
 from fastrecover.strategies.strategy import Source
+from fastrecover.validation import listed
 from fastrecover_kernels.jit import Ints
 
 _HEADINGS = ("label", "labels", "class", "target", "y", "score", "probability")

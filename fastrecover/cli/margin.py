@@ -11,11 +11,11 @@ from fastrecover import parallel
 from fastrecover.cli.labels import read_labels
 from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
 from fastrecover.cli.report import plain_errors, report
-from fastrecover.cli.tables.reader import listed
 from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import UNLABELLED
 from fastrecover.run.progress import compile_notice
+from fastrecover.validation import listed
 
 
 @click.command()

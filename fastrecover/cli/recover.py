@@ -21,7 +21,6 @@ from fastrecover.cli.oracles.prompt import prompt_loop
 from fastrecover.cli.report import Exit, plain_errors, report
 from fastrecover.cli.tables.database import connect
 from fastrecover.cli.tables.output import SUFFIXES, write_labels
-from fastrecover.cli.tables.reader import listed
 from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.points import UNLABELLED
 from fastrecover.points.columns import pieces
@@ -33,12 +32,14 @@ from fastrecover.run.progress import compile_notice
 from fastrecover.run.recover import Recovery, feed
 from fastrecover.storage.files import as_path, check_writable, same_file
 from fastrecover.strategies.answers import code_table
-from fastrecover.strategies.strategy import Source
+from fastrecover.strategies.strategy import DEFAULT_MAX_ERROR, Source
+from fastrecover.validation import listed
 from fastrecover_kernels.jit import Ints
 
 _FOR_THE_RUN = ("checks", "max_error", "confidence", "budget", "batch_size", "seed")
 _LABELS = ("--truth", "--known", "--prior")
 _ANY_NUMBER = sys.maxsize  # Stands for --separable with no K.
+_MAX_ERROR_HELP = f"Share allowed wrong; {DEFAULT_MAX_ERROR} if nothing is assumed."
 _EXCLUSIVE = [
     ("hull_margin", "metric_margin"),
     ("hull_margin", "metric"),
@@ -77,7 +78,7 @@ _EXCLUSIVE = [
 @click.option("--journal", type=Path, help="Keep the answers here. By default, OUTPUT.journal.")
 @click.option("--no-journal", is_flag=True, help="Keep no journal, as with --truth by default.")
 @click.option("--checks", type=int, help="Questions that test the margin; 0 trusts it.")
-@click.option("--max-error", type=float, help="Share allowed wrong; 0.01 if nothing is assumed.")
+@click.option("--max-error", type=float, help=_MAX_ERROR_HELP)
 @click.option("--confidence", default=Options.confidence, show_default=True, help="Of the bound.")
 @click.option("--budget", type=int, help="The most questions, the journal's included.")
 @click.option("--batch-size", default=Options.batch_size, show_default=True, help="Rows at a time.")

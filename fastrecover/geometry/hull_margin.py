@@ -70,8 +70,6 @@ def read_clusters(X: Any, labels: Any) -> tuple[ArrayPoints, list[Hashable], lis
     given = complete_points(X)
     points = given if isinstance(given, ArrayPoints) else ArrayPoints(X)
     check_width(points.m, "X")
-    if not points.n:
-        raise ValueError("X has no rows")
     codes, classes = encode_labels(labels, points)
     points.validate()
     return points, classes, rows_by_code(codes, len(classes))

@@ -7,6 +7,7 @@ from fastrecover.metrics.farthest_pair import farthest_pair
 from fastrecover.metrics.forms import Metrics
 from fastrecover.metrics.pseudometrics import Metric
 from fastrecover.points import Points, as_points
+from fastrecover.validation import check_rows
 
 
 def diameter(X: Any, metric: Any = "euclidean") -> float:
@@ -67,6 +68,5 @@ def _one(metric: Any) -> Metrics:
 
 
 def _all_rows(points: Points, metric: Metric, name: str, code: int) -> RowGroups:
-    if not points.n:
-        raise ValueError(f"{name} has no rows")
+    check_rows(points.n, name)
     return RowGroups(points, metric, [(code, range(points.n))]).distinct()

@@ -21,6 +21,7 @@ from fastrecover.metrics.pseudometrics import (
 )
 from fastrecover.points import ArrayPoints, Points, as_points
 from fastrecover.tolerances import CHORD_ERROR, DISTANCE_NOISE, NEGATIVE_DISTANCE
+from fastrecover.validation import listed
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.metric import distance
 from fastrecover_kernels.metric.user_distance import call_on_pairs
@@ -266,7 +267,7 @@ class Metrics:
 
     def of(self, label: Hashable) -> Metric:
         if self.by_label and label not in self._table:
-            known = ", ".join(map(repr, list(self._table)[:10])) + ", ..." * (len(self._table) > 10)
+            known = listed(list(self._table))
             raise ValueError(f"metric has no entry for label {label!r}, only for {known}")
         return self._table[label if self.by_label else None]
 

@@ -44,8 +44,6 @@ def metric_margin(X: Any, labels: Any, metric: Any = "euclidean") -> Margin:
     (1.5, {'a': 1.5, 'b': 3.0}, (2, 1, 0, 1))
     """
     metrics, points = Metrics(metric).bind(complete_points(X))
-    if not points.n:
-        raise ValueError("X has no rows")
     return measure_margin(metrics, points, *encode_labels(labels, points))
 
 

@@ -6,7 +6,7 @@ from fastrecover.points.array import ArrayPoints, StoredPoints
 from fastrecover.points.encoding import Cells, FramePoints
 from fastrecover.points.frames import as_frame
 from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor
-from fastrecover.validation import as_floats, as_table, check_finite, is_a
+from fastrecover.validation import as_floats, as_table, check_finite, check_rows, is_a
 from fastrecover_kernels.jit import Floats
 
 __all__ = ["UNLABELLED", "ArrayPoints", "Codes", "Points", "TopK", "Visitor", "as_points"]
@@ -36,8 +36,9 @@ def as_points(value: Any, name: str = "X", cells: Cells | None = None) -> Points
 
 
 def complete_points(value: Any, name: str = "X") -> Points:
-    """The points that a stated assumption is about, for measuring it. No cell may be missing."""
+    """The points that a stated assumption is about, to measure it: some rows, and no gap."""
     points = as_points(value, name, "stand_in")
+    check_rows(points.n, name)
     for row in points.incomplete[:1]:
         raise ValueError(f"{name} has a missing cell in row {row}: leave such rows out")
     return points
@@ -48,7 +49,6 @@ def as_matrix(value: Any, name: str) -> Floats:
     frame = as_frame(value, name)
     table = as_table(value, name) if frame is None else FramePoints(frame, name, "exact").table
     floats = as_floats(table, name)
-    if not len(floats):
-        raise ValueError(f"{name} has no rows")
+    check_rows(len(floats), name)
     check_finite(floats, name)
     return floats

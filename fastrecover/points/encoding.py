@@ -14,10 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.points.array import ArrayPoints
-from fastrecover.points.columns import COORDINATES, Column, ColumnTable, Kind, find_counters
+from fastrecover.points.columns import COORDINATES, ColumnTable, Kind, find_counters
 from fastrecover.points.frames import as_frame, column_names
 from fastrecover.points.source import Points
-from fastrecover.validation import as_floats, as_table, check_columns, check_shape
+from fastrecover.validation import (
+    as_floats,
+    as_table,
+    check_columns,
+    check_rows,
+    check_shape,
+    listed,
+)
 from fastrecover_kernels.jit import Floats, Ints
 
 Cells: TypeAlias = Literal["exact", "encode", "stand_in"]
@@ -131,13 +138,10 @@ def _choose(
         counters = find_counters(frame, by_values=cells == "encode")
         for at in counters if len(counters) < sum(kind in usable for kind in kinds) else ():
             kinds[at] = Kind.COUNTER
-    others = [
-        Column(c.name, k) for c, k in zip(frame.columns, kinds, strict=True) if k not in usable
-    ]
-    text = ", ".join(f"{column.name!r:.60} ({column.kind.value})" for column in others[:12])
-    text += f" and {len(others) - 12:,} more" * (len(others) > 12)
-    if others and not frame.n:
-        raise ValueError(f"{name} has no rows")
+    others = [at for at, kind in enumerate(kinds) if kind not in usable]
+    text = listed(others, show=lambda at: f"{frame.columns[at].name!r:.60} ({kinds[at].value})")
+    if others:
+        check_rows(frame.n, name)
     if others and (strict or len(others) == len(kinds)):
         raise ValueError(f"{name} must hold numbers, unlike these columns: {text}")
     if others and note:

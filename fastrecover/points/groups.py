@@ -1,4 +1,4 @@
-"""The rows of each cluster."""
+"""Lists of row numbers: those of each cluster, and where a row is in one."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,6 +12,15 @@ from fastrecover_kernels.jit import Ints
 def row_type(n: int) -> type[np.integer]:
     """The smallest type that numbers n rows: row lists must fit in a few bytes a point."""
     return np.int32 if n < 2**31 else np.int64
+
+
+def find_sorted(values: Ints, wanted: Ints, sorter: Ints | None = None) -> Ints:
+    """The position of each wanted value, or -1. `values` ascend, or do so in `sorter`'s order."""
+    if not len(values):
+        return np.full(len(wanted), -1)
+    ranks = np.searchsorted(values, wanted, sorter=sorter) % len(values)
+    positions = ranks if sorter is None else sorter[ranks]
+    return np.where(values[positions] == wanted, positions, -1)
 
 
 def rows_by_code(codes: Ints, count: int) -> list[Ints]:

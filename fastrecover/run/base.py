@@ -33,7 +33,7 @@ from fastrecover.storage.journal import Event, Journal, LogEntry, Transaction
 from fastrecover.strategies.audit import Audit
 from fastrecover.strategies.closure import ClosureStrategy
 from fastrecover.strategies.strategy import Forecast, RunContext
-from fastrecover.validation import as_count, as_rng, frozen
+from fastrecover.validation import as_count, as_rng, check_rows, frozen
 from fastrecover_kernels.jit import Ints
 
 _VALIDATE_FIRST = 2**27  # Values. Larger data is validated by the first sweep instead.
@@ -360,8 +360,7 @@ def _read(X: Any, assume: Any, options: Options) -> tuple[Points, Assumption | N
         assert prior is not None
         data = ArrayPoints(np.column_stack(prior.guess))  # A journal knows its data by these.
     assume, points = assume.bind(data) if assume else (None, data)
-    if not points.n:
-        raise ValueError("X has no rows")
+    check_rows(points.n, "X")
     if isinstance(points, ArrayPoints) and points.n * points.m <= _VALIDATE_FIRST:
         points.validate()
     seed = int(as_rng(options.seed).integers(2**63))

@@ -8,9 +8,10 @@ import click
 
 from fastrecover.cli.labels import tidy
 from fastrecover.cli.report import printable, say
-from fastrecover.cli.tables.reader import folded, listed
+from fastrecover.cli.tables.reader import folded
 from fastrecover.cli.tables.table import Table
 from fastrecover.run.base import Run
+from fastrecover.validation import listed
 
 _YES_NO = {"y": True, "yes": True, "n": False, "no": False}
 _COMMANDS = {"/s": "/skip", "/u": "/undo", "/q": "/quit"}

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastrecover.cli.tables.reader import TableReader, listed
+from fastrecover.cli.tables.reader import TableReader
 from fastrecover.points.columns import pieces
-from fastrecover.validation import as_table
+from fastrecover.validation import as_table, listed
 
 _DAMAGED = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
 _NOT_PLAIN = "{} is not a whole NumPy file of plain values (save text with .astype(str)): {}"

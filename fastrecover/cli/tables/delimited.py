@@ -21,7 +21,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from fastrecover.cli.tables.database import DatabaseReader, limit_memory
-from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded, listed
+from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded
+from fastrecover.validation import listed
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _JSON_NAME = re.compile(r"(?i)\.(nd)?jsonl?(\.(gz|bz2|xz))?$")

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrecover.points.columns import ColumnTable
+from fastrecover.validation import listed
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,3 @@ class TableReader(ABC):
 
 def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip().casefold()
-
-
-def listed(values: Sequence[Any], most: int = 12) -> str:
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(f"{value!r:.60}" for value in values[:most]) + more
