@@ -39,7 +39,7 @@ class IncompleteRows(Strategy):
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
         with self._translating():
             rows = self._inner.propose(count, [row for row in pending if row not in self._answers])
-        return rows + self._backlog.next(count - len(rows), pending)
+        return rows + self._backlog.next(count - len(rows), {*pending, *rows})
 
     def outcome(self) -> Outcome:
         with self._translating():

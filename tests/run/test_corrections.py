@@ -120,3 +120,12 @@ def test_answers_about_fewer_rows_bring_no_audit():
     result = fr.recover(X, y.take, HULL, known=first.answers, max_error=0.05, seed=0)
     assert not {*result.answers.audit.drawn()} & {*first.answers}
     assert result.n_checks > 40
+
+
+def test_a_retracted_row_is_handed_out_once_where_some_rows_lack_a_cell():
+    table = pd.DataFrame(np.vstack([X, [10 * np.abs(X).max(axis=0)]]))
+    table.loc[5, 0], truth, alone = None, np.append(y, 3), len(X)
+    run = fr.Recovery(table, fr.HullMargin(0.5), known={alone: 3}, seed=0)
+    finish(run, truth)
+    run.retract([alone])  # Both the closure and the audit now want it.
+    assert run.ask(8).tolist() == [alone]
