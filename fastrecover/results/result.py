@@ -4,7 +4,7 @@ A result holds its own copies of the answers and the audit, so it can work out e
 use and still show the moment at which it was taken.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_UP, Context, Decimal
 from functools import cached_property, partial
@@ -156,10 +156,9 @@ class Result:
             # No model scored these rows. By Laplace's rule, from the checks that they passed:
             chances[guessed] = 1 - 1 / (np.count_nonzero(self._checked != UNLABELLED) + 2)
         elif guessed.any():
-            model = self.predictor.classifier
-            visit = partial(_chances, model, code_table(model.classes, self.classes))
-            counts = features(self._context, self._assume).scan(visit, self.codes.copy())[0]
-            np.divide(np.asarray(counts), _CERTAIN, out=chances, where=guessed, casting="unsafe")
+            np.divide(
+                self._rescored(_chances), _CERTAIN, out=chances, where=guessed, casting="unsafe"
+            )
         return frozen(chances)
 
     @cached_property
@@ -232,10 +231,13 @@ class Result:
         """`labels` with a guess in each unresolved row. Nothing is promised about the guesses."""
         if not self.n_unresolved:
             return self.labels
+        return decode(self._rescored(partial(_fill, len(self.classes))), self.classes)
+
+    def _rescored(self, visit: Callable[..., list[TopK]]) -> Ints:
+        """A copy of the codes, as a pass of `visit` with the learner's model rewrites it."""
         model = self.predictor.classifier
-        visit = partial(_fill, model, code_table(model.classes, self.classes), len(self.classes))
-        codes = features(self._context, self._assume).scan(visit, self.codes.copy())[0]
-        return decode(np.asarray(codes), self.classes)
+        visit = partial(visit, model, code_table(model.classes, self.classes))
+        return np.asarray(features(self._context, self._assume).scan(visit, self.codes.copy())[0])
 
     def explain(self, row: int) -> Explanation:
         """Why a row has its label: the answer, the steps back to answers, or the audit."""
@@ -334,7 +336,7 @@ def _chances(model: Classifier, table: Ints, block: Floats, start: int, codes: I
 
 
 def _fill(
-    model: Classifier, table: Ints, k: int, block: Floats, start: int, codes: Ints
+    k: int, model: Classifier, table: Ints, block: Floats, start: int, codes: Ints
 ) -> list[TopK]:
     """Guess the unlabelled codes. A guess that is none of the k classes becomes the first."""
     guessed = table[model.guess(block, start).codes]

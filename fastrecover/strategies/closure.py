@@ -16,13 +16,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrecover.assumptions.closure import Assumption, Cover
-from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.assumptions.pool import Pool
 from fastrecover.errors import CostWarning
 from fastrecover.points import UNLABELLED, Codes, TopK
 from fastrecover.points.source import Visitor
 from fastrecover.strategies.proof import Proof
 from fastrecover.strategies.screening import Screening
-from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy
+from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy, check_agreement
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.rows import hashed_uniform
 
@@ -82,7 +82,6 @@ class ClosureStrategy(Strategy):
         self.closure = assume.closure(self.pool, context.answers.classes, self.rng)
         fitting = _POOL_BYTES // (points.m * points.dtype.itemsize)
         self._limit = max(_LEAST_POOL, min(_POOL_ROWS, fitting))
-        self._read = 0
         self._codes: Codes | None = None  # Of all X, from the first sweep on.
         self._outside = points.n  # Open rows that are not in the pool.
         self._wasted = 0  # Answers, since it last grew, that a denser pool might have saved.
@@ -164,10 +163,9 @@ class ClosureStrategy(Strategy):
         return int(n - left - self._outside)
 
     def _catch_up(self) -> None:
-        rows, codes = self.context.answers.since(self._read)
+        rows, codes = self._news()
         if not len(rows):
             return
-        self._read += len(rows)
         self._in_vain = False
         positions = self.pool.find(rows)
         absent = positions < 0
@@ -184,14 +182,9 @@ class ClosureStrategy(Strategy):
 
     def _admit(self, rows: Ints, answers: Ints) -> None:
         """Bring answered rows into the pool, unless a sweep has proved one to be elsewhere."""
-        points = self.context.points
-        swept = (
-            np.full(len(rows), UNLABELLED) if self._codes is None else points.get(self._codes, rows)
-        )
-        for at in np.flatnonzero(
-            (swept != UNLABELLED) & (answers != UNLABELLED) & (swept != answers)
-        ):
-            raise Contradiction(int(rows[at]), int(swept[at]))
+        points, unswept = self.context.points, np.full(len(rows), UNLABELLED)
+        swept = unswept if self._codes is None else points.get(self._codes, rows)
+        check_agreement(rows, answers, swept)
         self._outside -= int(np.count_nonzero(swept == UNLABELLED))
         self.pool.extend(rows, points.take(rows))
 

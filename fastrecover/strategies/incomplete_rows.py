@@ -29,7 +29,7 @@ class IncompleteRows(Strategy):
         trusting: Callable[[RunContext, Assumption], Strategy],
     ) -> None:
         super().__init__(context)
-        self._answers, self._read = Answers(), 0
+        self._answers = Answers()
         self._backlog = Backlog(context)
         self._backlog.extend(context.points.incomplete.tolist())
         for row in context.points.incomplete.tolist():
@@ -67,12 +67,10 @@ class IncompleteRows(Strategy):
     @contextmanager
     def _translating(self) -> Iterator[None]:
         """Pass the new answers in, and any contradiction out."""
-        answers = self.context.answers
-        rows, codes = answers.since(self._read)
-        self._read += len(rows)
+        rows, codes = self._news()
         for row, code in zip(rows.tolist(), codes.tolist(), strict=True):
             if row not in self._answers:
-                self._answers.add(row, answers.label(code))
+                self._answers.add(row, self.context.answers.label(code))
         try:
             yield
         except Contradiction as inner:

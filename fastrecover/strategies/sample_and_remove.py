@@ -6,16 +6,22 @@ another. So the labels are exact at any sample size, which decides only how many
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastrecover.assumptions.closure import Assumption, Closure, Step
-from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.assumptions.pool import Pool
 from fastrecover.points import UNLABELLED
 from fastrecover.strategies.proof import Proof
-from fastrecover.strategies.strategy import Outcome, RunContext, Source, Strategy
+from fastrecover.strategies.strategy import (
+    Backlog,
+    Outcome,
+    RunContext,
+    Source,
+    Strategy,
+    check_agreement,
+)
 from fastrecover_kernels.jit import Ints
 
 Inference: TypeAlias = Callable[
@@ -92,18 +98,16 @@ class SampleAndRemove(Strategy):
         self.assume, self.size, self.rng = assume, size, context.rng(0)
         self.rounds: list[Round] = []
         self._codes = np.full(points.n, UNLABELLED, np.int32)
-        self._answered = np.zeros(points.n, np.bool_)
         self._replay = _Replay(context, assume, infer, [], np.full(points.n, _NEVER, np.int32))
-        self._doubling_size, self._read, self._resolved = _FIRST_SAMPLE, 0, 0
-        self._sample: Ints = np.empty(0, np.int64)
-        self._next = 0  # The sample before this place has been answered.
+        self._doubling_size, self._resolved = _FIRST_SAMPLE, 0
+        self._sample: Ints = np.empty(0, np.int64)  # Of the round under way.
+        self._backlog = Backlog(context)
 
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
         self._catch_up()
         if not len(self._sample) and self._resolved < len(self._codes):
             self._draw()
-        left = map(int, self._sample[self._next :])
-        return [*islice((r for r in left if not self._answered[r] and r not in pending), count)]
+        return self._backlog.next(count, pending)
 
     def outcome(self) -> Outcome:
         self._catch_up()
@@ -119,41 +123,35 @@ class SampleAndRemove(Strategy):
         return self._resolved
 
     def _draw(self) -> None:
-        askable = np.flatnonzero((self._codes == UNLABELLED) & ~self._answered)
-        m, k = self.context.points.m, max(1, len(self.context.answers.classes))
+        answers, askable = self.context.answers, self._codes == UNLABELLED
+        askable[answers.since(0)[0]] = False
+        rows, m, k = np.flatnonzero(askable), self.context.points.m, max(1, len(answers.classes))
         size = self.size(m, k) if callable(self.size) else self.size or self._doubling_size
-        size = int(np.ceil(min(max(size, 1), len(askable))))
-        self._sample, self._next = self.rng.choice(askable, size, replace=False), 0
+        size = int(np.ceil(min(max(size, 1), len(rows))))
+        self._sample = self.rng.choice(rows, size, replace=False)
+        self._backlog.extend(self._sample.tolist())
 
     def _catch_up(self) -> None:
-        rows, codes = self.context.answers.since(self._read)
-        self._read += len(rows)
-        self._answered[rows] = True
-        rows, codes = rows[codes != UNLABELLED], codes[codes != UNLABELLED]
-        before = self._codes[rows]
-        for at in np.flatnonzero((before != UNLABELLED) & (before != codes)):
-            raise Contradiction(int(rows[at]), int(before[at]))
-        self._label(rows[before == UNLABELLED], codes[before == UNLABELLED])
-        while self._next < len(self._sample) and self._answered[self._sample[self._next]]:
-            self._next += 1
-        if self._next and self._next == len(self._sample):
+        rows, codes = self._news()
+        check_agreement(rows, codes, self._codes[rows])
+        self._label(rows, codes)
+        if len(self._sample) and not self._backlog.next(1, ()):
             self._finish_round()
 
-    def _label(self, rows: Ints, codes: Ints) -> None:
-        self._codes[rows], self._replay.last_round[rows] = codes, len(self.rounds)
-        self._resolved += len(rows)
+    def _label(self, rows: Ints, codes: Ints) -> int:
+        """Give these codes to the rows that have none. Returns how many gained a label."""
+        new = (self._codes[rows] == UNLABELLED) & (codes != UNLABELLED)
+        self._codes[rows[new]], self._replay.last_round[rows[new]] = codes[new], len(self.rounds)
+        self._resolved += (count := int(np.count_nonzero(new)))
+        return count
 
     def _finish_round(self) -> None:
         self._replay.samples.append(self._sample)
         pool = self._replay.closure(len(self.rounds)).pool
-        proved = (pool.codes != UNLABELLED) & ~pool.asked
-        rows, codes = pool.rows[proved], pool.codes[proved]
-        before = self._codes[rows]  # Answers from outside the sample.
-        for at in np.flatnonzero((before != UNLABELLED) & (before != codes)):
-            raise Contradiction(int(rows[at]), int(codes[at]))
-        self._label(rows[before == UNLABELLED], codes[before == UNLABELLED])
-        done = Round(len(pool), len(self._sample), int(np.count_nonzero(before == UNLABELLED)))
+        rows, codes = pool.rows[~pool.asked], pool.codes[~pool.asked]
+        check_agreement(rows, self._codes[rows], codes)  # Answers from outside the sample.
+        done = Round(len(pool), len(self._sample), self._label(rows, codes))
         self.rounds.append(done)
         if done.sampled + done.proved < _ENOUGH * done.remaining:
             self._doubling_size *= 2
-        self._sample, self._next = self._sample[:0], 0
+        self._sample = self._sample[:0]

@@ -6,6 +6,7 @@ the checks, and never decides a label.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,9 +51,6 @@ class Screening:
 
     def outliers(self, pool: Pool) -> list[int]:
         """Rows with no answer, from the likeliest to belong to an unseen class down."""
-        pooled = [
-            TopK(pool.rows[top.rows], top.scores, top.keep, top.total)
-            for top in self.search(pool.X, 0, pool.codes)
-        ]
+        pooled = [replace(t, rows=pool.rows[t.rows]) for t in self.search(pool.X, 0, pool.codes)]
         answers = self.context.answers.since(0)
         return self.search.rank(self.context.points, merge(self.lists, pooled), *answers)

@@ -45,7 +45,6 @@ class SpotChecks(Strategy):
         self._claim: Outcome | None = None
         self._backlog = Backlog(context)
         self._random, self._until = 0, 0.0  # The draws still due: a count, and then an exposure.
-        self._read = 0
         self._checked = self._blanks = 0  # Answers to checks, and the "don't know" among them.
         if isinstance(trusting, ClosureStrategy) and assume.family and context.checks != 0:
             trusting.screens = not context.audit.checks
@@ -157,8 +156,7 @@ class SpotChecks(Strategy):
 
     def _compare(self) -> None:
         assert self._claim is not None
-        rows, answers = self.context.answers.since(self._read)
-        self._read += len(rows)
+        rows, answers = self._news()
         self._checked += len(rows)
         self._blanks += int(np.count_nonzero(answers == UNLABELLED))
         claimed = self.context.points.get(self._claim.codes, rows) if len(rows) else answers

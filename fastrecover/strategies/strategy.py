@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrecover.assumptions.closure import Closure, Step
+from fastrecover.assumptions.pool import Contradiction
 from fastrecover.learning.learner import Classifier
 from fastrecover.learning.prior import PriorTable
-from fastrecover.points import Codes, Points
+from fastrecover.points import UNLABELLED, Codes, Points
 from fastrecover.strategies.answers import Answers
 from fastrecover.strategies.audit import Audit, Tally
+from fastrecover_kernels.jit import Ints
 
 DEFAULT_MAX_ERROR = 0.01
 
@@ -139,6 +141,13 @@ class Backlog:
         return [*found]
 
 
+def check_agreement(rows: Ints, answers: Ints, inferred: Ints) -> None:
+    """Raise `Contradiction` at the first row that has both codes, if they differ."""
+    both = (answers != UNLABELLED) & (inferred != UNLABELLED)
+    for at in np.flatnonzero(both & (answers != inferred)):
+        raise Contradiction(int(rows[at]), int(inferred[at]))
+
+
 class Strategy(ABC):
     """A state machine that pickles, and is deterministic given its context.
 
@@ -149,6 +158,13 @@ class Strategy(ABC):
 
     def __init__(self, context: RunContext) -> None:
         self.context = context
+        self._read = 0  # How many answers `_news` has given.
+
+    def _news(self) -> tuple[Ints, Ints]:
+        """The rows and codes of the answers that have come since the last call."""
+        rows, codes = self.context.answers.since(self._read)
+        self._read += len(rows)
+        return rows, codes
 
     @abstractmethod
     def propose(self, count: int, pending: Collection[int]) -> list[int]:
