@@ -6,7 +6,6 @@ import unicodedata
 import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,24 +19,12 @@ from fastrecover.cli.tables.reader import ReadOptions, TableReader, folded
 from fastrecover.cli.tables.table import NUMPY_SUFFIXES, PARQUET_SUFFIXES, Table, open_reader
 from fastrecover.points import UNLABELLED
 from fastrecover.points.columns import pieces
+from fastrecover.strategies.answers import Labelling
 from fastrecover.strategies.strategy import Source
 from fastrecover.validation import listed
-from fastrecover_kernels.jit import Ints
 
 _HEADINGS = ("label", "labels", "class", "target", "y", "score", "probability")
 _TOP = 50  # Lines that show whether a file has one column.
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A code for each row, into `classes`, or `UNLABELLED`."""
-
-    codes: Ints
-    classes: list[Hashable]
-
-    def spelt(self, spell: "Spelling") -> NDArray[Any]:
-        """Each row's label, or None."""
-        return np.array([*map(spell, self.classes), None], object)[self.codes]
 
 
 class Spelling:
@@ -54,6 +41,9 @@ class Spelling:
 
     def __call__(self, label: Hashable) -> Hashable:
         return None if label is None else self._chosen.get(_key(label), label)
+
+    def of(self, labels: Labelling) -> Labelling:
+        return Labelling(labels.codes, [*map(self, labels.classes)])
 
 
 def _key(label: Hashable) -> str:
@@ -74,7 +64,7 @@ def tidy(cell: Any) -> Hashable:
     return cell
 
 
-def read_labels(table: Table, option: str) -> Labels | None:
+def read_labels(table: Table, option: str) -> Labelling | None:
     if option not in table.options.labels:
         return None
     index: dict[Hashable, int] = {None: UNLABELLED}
@@ -85,7 +75,7 @@ def read_labels(table: Table, option: str) -> Labels | None:
         start += len(values)
     classes = list(index)[1:]
     _warn_of_lookalikes(classes)
-    return Labels(codes, classes)
+    return Labelling(codes, classes)
 
 
 def read_scores(table: Table) -> NDArray[Any] | None:
@@ -129,8 +119,8 @@ def _column(reader: TableReader, column: int, option: str) -> Iterator[list[Any]
     """Of an earlier output, only the rows that were asked are known: the rest may be wrong."""
     source = reader.matches("source")[:1] if reader.names[column] == "label" else []
     spelt = {key: kind for kind in Source for key in (kind.name.lower(), int(kind))}
-    for piece in pieces(reader.n):
-        labels, *beside = (cells.tolist() for cells in reader.cells([column, *source], *piece))
+    for rows in pieces(reader.n):
+        labels, *beside = (cells.tolist() for cells in reader.cells([column, *source], rows))
         if beside and spelt.keys() >= set(beside[0]):
             kept = {Source.ASKED} if option == "--known" else set(Source) - {Source.UNRESOLVED}
             pairs = zip(labels, beside[0], strict=True)
@@ -167,8 +157,8 @@ def _check_rows(table: Table, other: TableReader, option: str) -> None:
     if other.n != table.n:
         raise ValueError(f"{option}: its file has {other.n:,} rows, but there are {table.n:,}")
     for column in other.matches(table.id_name or "row")[:1]:
-        for start, stop in pieces(table.n):
-            theirs, ours = other.cells([column], start, stop)[0], table.ids(start, stop)
+        for rows in pieces(table.n):
+            theirs, ours = other.cells([column], rows)[0], table.ids(rows)
             for a, b in zip(theirs.tolist(), ours.tolist(), strict=True):
                 if a != b and _key(_unescaped(a)) != _key(b):
                     raise ValueError(

@@ -1,5 +1,6 @@
 """`fastrecover margin`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,12 @@ import click
 import numpy as np
 
 import fastrecover as fr
-from fastrecover import parallel
 from fastrecover.cli.labels import read_labels
-from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
-from fastrecover.cli.report import plain_errors, report
+from fastrecover.cli.options import common_options, file_options, how_to_read
+from fastrecover.cli.report import report
 from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.geometry.margin import Margin
 from fastrecover.points import UNLABELLED
-from fastrecover.run.progress import compile_notice
 from fastrecover.validation import listed
 
 
@@ -23,8 +22,7 @@ from fastrecover.validation import listed
 @click.option("--metric", metavar="NAME", default="euclidean", show_default=True)
 @click.option("--only", type=click.Choice(["hull", "metric"]), help="Measure one margin alone.")
 @file_options
-@threads_option
-@json_option
+@common_options
 def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: Any) -> None:
     """Measure the margins of the labels in FILE.
 
@@ -36,12 +34,7 @@ def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: 
       fastrecover margin points.npz --truth y --only metric --metric cosine --json
     """
     reading = how_to_read(options)
-    with (
-        plain_errors(),
-        compile_notice(None),
-        parallel.limit(options["threads"]),
-        open_reader(file, reading) as reader,
-    ):
+    with open_reader(file, reading) as reader:
         table = Table(reader, reading)
         truth = read_labels(table, "--truth")
         assert truth is not None
@@ -64,7 +57,7 @@ def margin(file: Path, metric: str, only: str | None, as_json: bool, **options: 
         report(summary, "\n".join([*lines, f"Features: {listed(features)}."]), as_json)
 
 
-def _named(found: Margin, classes: list[Any]) -> dict[str, Any]:
+def _named(found: Margin, classes: Sequence[Any]) -> dict[str, Any]:
     """A margin of codes, in terms of their labels."""
     label = dict[Any, Any](enumerate(classes))
     return {

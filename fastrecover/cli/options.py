@@ -1,14 +1,18 @@
-"""The options that say how to read a file, which `recover` and `margin` share."""
+"""The options that every command has, and those that say how to read a file."""
 
 import codecs
 from collections.abc import Callable
 from dataclasses import fields
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
+from fastrecover import parallel
+from fastrecover.cli.report import plain_errors
 from fastrecover.cli.tables.reader import ReadOptions
+from fastrecover.run.progress import compile_notice
 
 _ABOUT_LABELS = ("truth", "known", "prior", "prior_score")
 
@@ -28,8 +32,18 @@ def _encoding(context: click.Context, option: click.Parameter, value: str) -> st
     return "utf-8-sig" if codecs.lookup(value).name == "utf-8" else value
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
-threads_option = click.option("--threads", type=click.IntRange(1), help="The most threads to use.")
+def common_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --threads and --json, and run the command on those threads with plain errors."""
+
+    @click.option("--threads", type=click.IntRange(1), help="The most threads to use.")
+    @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+    @wraps(command)
+    def run(threads: int | None, **options: Any) -> None:
+        with plain_errors(), compile_notice(None), parallel.limit(threads):
+            command(**options)
+
+    return run
+
 
 _FILE_OPTIONS = [
     click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),

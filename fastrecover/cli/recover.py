@@ -13,25 +13,22 @@ import click
 import numpy as np
 
 import fastrecover as fr
-from fastrecover import parallel
-from fastrecover.cli.labels import Labels, Spelling, read_labels, read_scores
-from fastrecover.cli.options import file_options, how_to_read, json_option, threads_option
+from fastrecover.cli.labels import Spelling, read_labels, read_scores
+from fastrecover.cli.options import common_options, file_options, how_to_read
 from fastrecover.cli.oracles.program import ProgramOracle
 from fastrecover.cli.oracles.prompt import prompt_loop
-from fastrecover.cli.report import Exit, plain_errors, report
+from fastrecover.cli.report import Exit, report
 from fastrecover.cli.tables.database import connect
 from fastrecover.cli.tables.output import SUFFIXES, write_labels
 from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.points import UNLABELLED
-from fastrecover.points.columns import pieces
-from fastrecover.results.result import Result
+from fastrecover.results.result import Result, decode
 from fastrecover.run.base import Run
 from fastrecover.run.options import Options
 from fastrecover.run.pairs import PairRecovery
-from fastrecover.run.progress import compile_notice
 from fastrecover.run.recover import Recovery, feed
 from fastrecover.storage.files import as_path, check_writable, same_file
-from fastrecover.strategies.answers import code_table
+from fastrecover.strategies.answers import Labelling
 from fastrecover.strategies.strategy import DEFAULT_MAX_ERROR, Source
 from fastrecover.validation import listed
 from fastrecover_kernels.jit import Ints
@@ -84,8 +81,7 @@ _EXCLUSIVE = [
 @click.option("--batch-size", default=Options.batch_size, show_default=True, help="Rows at a time.")
 @click.option("--seed", type=int, help="The same seed gives the same questions.")
 @file_options
-@threads_option
-@json_option
+@common_options
 def recover(file: Path, as_json: bool, **options: Any) -> None:
     """Label every row of FILE by asking about a few.
 
@@ -102,15 +98,10 @@ def recover(file: Path, as_json: bool, **options: Any) -> None:
     The exit code is 0 when done, 1 after a failure, 2 for bad input, 3 when the budget or /quit
     stopped the run, and 130 after Ctrl-C. The same command resumes from the journal.
     """
-    with (
-        plain_errors(),
-        compile_notice(None),
-        parallel.limit(options["threads"]),
-        ExitStack() as stack,
-    ):
-        _settle_clashes(options)
-        assume, reading = _assumption(options), how_to_read(options)
-        output, journal = _targets(file, reading.labels, options)
+    _settle_clashes(options)
+    assume, reading = _assumption(options), how_to_read(options)
+    output, journal = _targets(file, reading.labels, options)
+    with ExitStack() as stack:
         table = Table(stack.enter_context(open_reader(file, reading)), reading)
         truth, known, prior = (read_labels(table, name) for name in _LABELS)
         scores = read_scores(table)
@@ -130,7 +121,7 @@ def recover(file: Path, as_json: bool, **options: Any) -> None:
         summary = {**(summarise(result) if as_json else {}), "features": features, "wrong": None}
         lines = [repr(result), f"Features: {listed(features) or 'none'}."]
         if truth is not None and not options["pairs"]:
-            summary["wrong"] = _count_wrong(result, truth.codes, [*map(spell, truth.classes)])
+            summary["wrong"] = _count_wrong(result, spell.of(truth))
             lines.append(f"Wrong against the truth: {summary['wrong']:,}.")
         lines.append(f"Wrote {options['output']}." + (f" Journal: {journal}" if journal else ""))
         report({**summary, "output": output, "journal": journal}, "\n".join(lines), as_json)
@@ -200,15 +191,15 @@ def _targets(
 
 def _begin(
     start: Callable[..., Run[Any]],
-    known: Labels | None,
-    prior: Labels | None,
+    known: Labelling | None,
+    prior: Labelling | None,
     scores: Any,
     pairs: bool,
 ) -> tuple[Run[Any], Spelling]:
     """A run that has the labels in hand, spelt as its journal spells them."""
 
     def start_with(spell: Spelling) -> Run[Any]:
-        return start(prior=prior and fr.Prior(prior.spelt(spell), scores))
+        return start(prior=prior and fr.Prior(decode(*spell.of(prior)), scores))
 
     classes = [label for given in (known, prior) if given and not pairs for label in given.classes]
     run = start_with(first := Spelling(classes, ()))
@@ -218,15 +209,15 @@ def _begin(
         run = start_with(spell)
     if known:
         rows = np.flatnonzero(known.codes != UNLABELLED)
-        run.tell(rows, known.spelt(spell)[rows])
+        run.tell(rows, decode(*spell.of(known))[rows])
     return run, spell
 
 
 def _answer(
-    run: Run[Any], table: Table, truth: Labels | None, spell: Spelling, options: dict[str, Any]
+    run: Run[Any], table: Table, truth: Labelling | None, spell: Spelling, options: dict[str, Any]
 ) -> None:
     if truth is not None:
-        feed(run, partial(_look_up, truth.codes, [*map(spell, truth.classes)]))
+        feed(run, partial(_look_up, spell.of(truth)))
     elif options["command"] is not None:
         with ProgramOracle(options["command"], run, table, options["timeout"], spell) as program:
             feed(run, program)
@@ -234,17 +225,14 @@ def _answer(
         prompt_loop(run, table, spell)
 
 
-def _look_up(truth: Ints, classes: list[Any], questions: Ints) -> list[Any]:
-    codes = truth[questions].tolist()
+def _look_up(truth: Labelling, questions: Ints) -> Any:
+    codes = truth.codes[questions]
     if questions.ndim == 2:
-        return [None if UNLABELLED in pair else pair[0] == pair[1] for pair in codes]
-    return [None if code == UNLABELLED else classes[code] for code in codes]
+        return [None if UNLABELLED in pair else pair[0] == pair[1] for pair in codes.tolist()]
+    return decode(codes, truth.classes)
 
 
-def _count_wrong(result: Result, truth: Ints, classes: list[Any]) -> int:
+def _count_wrong(result: Result, truth: Labelling) -> int:
     """Among the rows that have both a label and a truth."""
-    renamed, wrong = code_table(result.classes, classes), 0
-    for start, stop in pieces(len(truth)):
-        ours, theirs = renamed[result.codes[start:stop]], truth[start:stop]
-        wrong += int(((ours != theirs) & (ours != UNLABELLED) & (theirs != UNLABELLED)).sum())
-    return wrong
+    ours, theirs = result.codes, truth.recoded(result.classes)
+    return int(np.count_nonzero((ours != theirs) & (ours != UNLABELLED) & (theirs != UNLABELLED)))

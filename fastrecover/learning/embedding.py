@@ -10,6 +10,7 @@ import numpy as np
 
 from fastrecover.geometry.frame import Frame
 from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric, TreeMetric
+from fastrecover.parallel import slices
 from fastrecover.points import Points
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.learning.spanning import prim
@@ -29,8 +30,7 @@ def rows_at_once(points: Points) -> int:
 
 def readable_parts(rows: Ints, points: Points) -> list[Ints]:
     """These rows in as few parts as can each be read at once."""
-    step = rows_at_once(points)
-    return [rows[low : low + step] for low in range(0, len(rows), step)]
+    return [rows[part] for part in slices(len(rows), rows_at_once(points)) if len(rows)]
 
 
 def draw_sample(points: Points, size: int, rng: np.random.Generator) -> Ints:

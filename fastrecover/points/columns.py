@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrecover.parallel import slices
 from fastrecover_kernels.jit import Floats, Ints
 
 GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".")
@@ -103,7 +104,7 @@ class ColumnTable:
         return values
 
     def blocks(self) -> Iterator[tuple[int, Floats]]:
-        return ((a, self.read(slice(a, b))) for a, b in pieces(self.n, self.width))
+        return ((rows.start, self.read(rows)) for rows in pieces(self.n, self.width))
 
     def places(self, chosen: Sequence[bool]) -> Ints:
         """Where the chosen columns are among the values of a row."""
@@ -115,10 +116,9 @@ class ColumnTable:
         return self.places([column.kind in written for column in self.columns])
 
 
-def pieces(n: int, width: int = 1) -> Iterator[tuple[int, int]]:
-    """Ranges of rows that are small enough to hold in memory."""
-    size = max(1, min(_PIECE_ROWS, _PIECE_VALUES // max(1, width)))
-    return ((start, min(start + size, n)) for start in range(0, n, size))
+def pieces(n: int, width: int = 1) -> list[slice]:
+    """Runs of rows that are small enough to hold in memory."""
+    return slices(n, min(_PIECE_ROWS, _PIECE_VALUES // max(1, width)))
 
 
 def sample_rows(n: int, columns: int) -> Ints:

@@ -1,8 +1,8 @@
 """Points in a Dask array. Workers visit their own blocks, on whichever scheduler is active."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import cloudpickle
@@ -12,6 +12,7 @@ import numpy as np
 
 from fastrecover import parallel
 from fastrecover.points.array import ArrayPoints
+from fastrecover.points.groups import rows_by_chunk
 from fastrecover.points.source import UNLABELLED, Codes, Points, TopK, Visitor, merge
 from fastrecover.validation import as_floats, check_dtype, check_shape, float_type
 from fastrecover_kernels.jit import Floats, Ints
@@ -31,16 +32,12 @@ class DaskPoints(Points):
         self.n, self.m = array.shape
         self.dtype = float_type(array.dtype)
         self._sizes = self.array.chunks[0]
-        self._starts = np.cumsum([0, *self._sizes]).tolist()
+        self._starts = np.cumsum([0, *self._sizes])
         self._blocks = self.array.to_delayed().ravel().tolist()
 
     def take(self, rows: Ints) -> Floats:
-        def fetch(b: int, local: Ints) -> Any:
-            return dask.delayed(_take)(self._blocks[b], self.name, self._starts[b], local)
-
-        return as_floats(
-            self._gather(rows, fetch, np.empty((len(rows), self.m), self.dtype)), self.name
-        )
+        out = np.empty((len(rows), self.m), self.dtype)
+        return as_floats(self._gather(rows, partial(self._task, ArrayPoints.take), out), self.name)
 
     def get(self, codes: Codes, rows: Ints) -> Ints:
         blocks = self._code_blocks(codes)
@@ -48,28 +45,30 @@ class DaskPoints(Points):
 
     def put(self, codes: Codes | None, rows: Ints, values: Ints) -> Codes:
         blocks = self._code_blocks(codes)
-        for b, at in self._by_block(rows):
+        for b, at in rows_by_chunk(rows, self._starts).items():
             blocks[b] = dask.delayed(_put)(blocks[b], rows[at] - self._starts[b], values[at])
         # Left lazy, one key would reach the scheduler as a fused task and as a plain one.
         return self._assemble(blocks, np.dtype(np.int32)).persist()
 
     def scan(self, visit: Visitor, codes: Codes | None = None) -> tuple[Codes, Sequence[TopK]]:
-        task, packed = dask.delayed(_scan, nout=2), _pack(visit)
-        inputs = zip(self._blocks, self._starts, self._code_blocks(codes), strict=False)
-        results = [task(packed, block, self.name, start, old) for block, start, old in inputs]
+        packed, blocks = _pack(visit), self._code_blocks(codes)
+        results = [self._task(_scan, b, packed, old) for b, old in enumerate(blocks)]
         lists = [result[1] for result in results]
         while len(lists) > 1:
-            groups = [lists[i : i + _FAN_IN] for i in range(0, len(lists), _FAN_IN)]
-            lists = [dask.delayed(reduce)(merge, group) for group in groups]
+            groups = parallel.slices(len(lists), _FAN_IN)
+            lists = [dask.delayed(reduce)(merge, lists[group]) for group in groups]
         codes = self._assemble([result[0] for result in results], np.dtype(np.int32))
         codes, merged = dask.persist(codes, lists[0])
         self.passes += 1
         return codes, merged.compute()
 
     def map(self, function: Callable[[Floats], Any], dtype: np.dtype[Any]) -> Any:
-        task, packed = dask.delayed(_map), _pack(function)
-        inputs = zip(self._blocks, self._starts, strict=False)
-        return self._assemble([task(packed, b, self.name, at, dtype) for b, at in inputs], dtype)
+        packed, blocks = _pack(function), range(len(self._blocks))
+        return self._assemble([self._task(_map, b, packed, dtype) for b in blocks], dtype)
+
+    def _task(self, action: Callable[..., Any], b: int, *args: Any) -> Any:
+        """`action(points, *args)`, to be run on the worker that has block b."""
+        return dask.delayed(_run)(action, self._blocks[b], self.name, int(self._starts[b]), *args)
 
     def _code_blocks(self, codes: Codes | None) -> list[Any]:
         if codes is None:
@@ -83,15 +82,8 @@ class DaskPoints(Points):
         graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, layer, blocks)
         return da.Array(graph, name, (self._sizes,), dtype)
 
-    def _by_block(self, rows: Ints) -> Iterator[tuple[int, Ints]]:
-        """Each block that holds some of `rows`, with their places in `rows`."""
-        order = rows.argsort()
-        for b, at in enumerate(np.split(order, rows[order].searchsorted(self._starts[1:-1]))):
-            if len(at):
-                yield b, at
-
     def _gather(self, rows: Ints, fetch: Callable[[int, Ints], Any], out: Any) -> Any:
-        wanted = dict(self._by_block(rows))
+        wanted = rows_by_chunk(rows, self._starts)
         parts = dask.compute(*(fetch(b, rows[at] - self._starts[b]) for b, at in wanted.items()))
         for at, part in zip(wanted.values(), parts, strict=True):
             out[at] = part
@@ -111,9 +103,9 @@ def _unpack(packed: bytes) -> Any:
 # Dask gives each task a core, and may run it twice: so one thread each, and no input is changed.
 
 
-def _take(block: Any, name: str, start: int, rows: Ints) -> Floats:
+def _run(action: Callable[..., Any], block: Any, name: str, start: int, *args: Any) -> Any:
     with parallel.limit(1):
-        return ArrayPoints(block, name, start).take(rows)
+        return action(ArrayPoints(block, name, start), *args)
 
 
 def _put(codes: Ints, rows: Ints, values: Ints) -> Ints:
@@ -122,11 +114,9 @@ def _put(codes: Ints, rows: Ints, values: Ints) -> Ints:
     return codes
 
 
-def _scan(visit: bytes, block: Any, name: str, start: int, codes: Ints) -> Any:
-    with parallel.limit(1):
-        return ArrayPoints(block, name, start).scan(_unpack(visit), np.array(codes))
+def _scan(points: Points, visit: bytes, codes: Ints) -> Any:
+    return points.scan(_unpack(visit), np.array(codes))
 
 
-def _map(function: bytes, block: Any, name: str, start: int, dtype: np.dtype[Any]) -> Any:
-    with parallel.limit(1):
-        return ArrayPoints(block, name, start).map(_unpack(function), dtype)
+def _map(points: Points, function: bytes, dtype: np.dtype[Any]) -> Any:
+    return points.map(_unpack(function), dtype)

@@ -21,6 +21,7 @@ from fastrecover.points.columns import (
     sample_rows,
     tokens,
 )
+from fastrecover.points.groups import rows_by_chunk
 from fastrecover.points.labels import as_list
 from fastrecover.validation import EXACT_UP_TO, check_dtype, check_exact, is_a
 from fastrecover_kernels.jit import Floats, Ints
@@ -93,14 +94,10 @@ def _take(values: Any, rows: slice | Ints) -> Any:
     if getattr(values, "num_chunks", 1) <= 1 or not len(rows):
         return values.take(rows)
     # Arrow would join all the chunks first.
-    order, starts = rows.argsort(), np.cumsum([0, *map(len, values.chunks)])
-    groups = zip(
-        values.chunks,
-        starts,
-        np.split(rows[order], rows[order].searchsorted(starts[1:])),
-        strict=False,
-    )
-    taken = [chunk.take(group - start) for chunk, start, group in groups if len(group)]
+    starts = np.cumsum([0, *map(len, values.chunks)])
+    places = rows_by_chunk(rows, starts)
+    taken = [values.chunk(c).take(rows[at] - starts[c]) for c, at in places.items()]
+    order = np.concatenate([*places.values()])
     return sys.modules["pyarrow"].chunked_array(taken).take(order.argsort())
 
 
@@ -150,11 +147,11 @@ def _part(values: Any, column: Column, name: str) -> Any:
         part = values if exact else _Numbers(values, column, name)
         if not exact and any(isinstance(cell, str) for cell in as_list(values[:1], name)):
             # Text is parsed once, into less room than it takes itself.
-            return np.concatenate([part[a:b] for a, b in pieces(len(values), 8 * column.width)])
+            return np.concatenate([part[rows] for rows in pieces(len(values), 8 * column.width)])
         return part
     # Words are looked up once, and take a byte or two a row.
-    ranges = [*pieces(len(values))] or [(0, 0)]
-    return np.concatenate([encode_words(column, as_list(values[a:b], name)) for a, b in ranges])
+    words = (as_list(values[rows], name) for rows in pieces(len(values)))
+    return np.concatenate([encode_words(column, piece) for piece in words])
 
 
 class _Numbers:

@@ -1,4 +1,4 @@
-"""Lists of row numbers: those of each cluster, and where a row is in one."""
+"""Lists of row numbers: those of each cluster or chunk, and where a row is in one."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -21,6 +21,13 @@ def find_sorted(values: Ints, wanted: Ints, sorter: Ints | None = None) -> Ints:
     ranks = np.searchsorted(values, wanted, sorter=sorter) % len(values)
     positions = ranks if sorter is None else sorter[ranks]
     return np.where(values[positions] == wanted, positions, -1)
+
+
+def rows_by_chunk(rows: Ints, starts: Ints) -> dict[int, Ints]:
+    """For each chunk that holds some of `rows`, their places in `rows`. `starts` ends with n."""
+    order = rows.argsort()
+    places = np.split(order, rows[order].searchsorted(starts[1:-1]))
+    return {chunk: at for chunk, at in enumerate(places) if len(at)}
 
 
 def rows_by_code(codes: Ints, count: int) -> list[Ints]:

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastrecover.points.columns import pieces
 from fastrecover.points.source import Points
 from fastrecover.validation import is_a
 from fastrecover_kernels.jit import Ints
 
 _PLAIN = "biufUS"  # The kinds of NumPy value that Python holds exactly.
-_PIECE = 2**20  # Labels encoded at a time, which keeps the temporaries small.
 # A Series from a shuffled frame has row numbers of its own. With fewer ways than this to choose a
 # batch, they may be the asked rows in another order by chance.
 _FEW_BATCHES = 1000
@@ -119,8 +119,8 @@ def encode_labels(
     codes = np.empty(len(values), np.int32)
     if values.dtype != object:
         classes = np.unique(values)
-        for start in range(0, len(values), _PIECE):
-            codes[start : start + _PIECE] = np.searchsorted(classes, values[start : start + _PIECE])
+        for rows in pieces(len(values)):
+            codes[rows] = np.searchsorted(classes, values[rows])
         return codes, classes.tolist()
     index: dict[Hashable, int] = {}
     for row, label in enumerate(values):

@@ -16,6 +16,7 @@ from fastrecover.cli.tables.reader import ReadOptions
 from fastrecover.cli.tables.table import Table, open_reader
 from fastrecover.points import as_points
 from fastrecover.points import columns as rules
+from fastrecover.results.result import decode
 from fastrecover.storage.fingerprint import fingerprint
 
 CLEAN = "name,x,y,kind\n007,1.5,-2.25,NA\nb,3,4e1,null\nc,0.125,6,\nd's,7,8,NA\n"
@@ -38,8 +39,8 @@ def read(path, dialect=None, stated=True, **choice):
         X = points.take(np.arange(points.n)).tolist()
         for row in points.incomplete:
             X[row] = None
-        labels = [] if truth is None else truth.spelt(lambda label: label).tolist()
-        return X, labels, table.ids(0, table.n).tolist()
+        labels = [] if truth is None else decode(*truth).tolist()
+        return X, labels, table.ids(slice(0, table.n)).tolist()
 
 
 @pytest.fixture

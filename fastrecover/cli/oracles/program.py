@@ -89,7 +89,7 @@ class ProgramOracle:
             return items if questions.ndim == 1 else [*zip(items[::2], items[1::2], strict=True)]
 
         request = {asked: questions.tolist()}
-        request["ids"] = strict(shaped([table.ids(row, row + 1).tolist()[0] for row in rows]))
+        request["ids"] = strict(shaped([table.ids(slice(i, i + 1)).item() for i in rows]))
         if table.shown:
             request["cells"] = strict(shaped([table.describe(row) for row in rows]))
         else:

@@ -32,10 +32,10 @@ class ArrayReader(TableReader):
             raise ValueError(f"--features: {self.names[max(columns)]!r} is not in the 2-D array")
         if list(columns) == list(range(first, last + 1)):
             return self._matrix[:, first : last + 1]
-        return self._spool(self._matrix[a:b, columns] for a, b in pieces(self.n, len(columns)))
+        return self._spool(self._matrix[rows, columns] for rows in pieces(self.n, len(columns)))
 
-    def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
-        return [_plain(self._columns[column][start:stop]) for column in columns]
+    def cells(self, columns: Sequence[int], rows: slice) -> list[NDArray[Any]]:
+        return [_plain(self._columns[column][rows]) for column in columns]
 
 
 def _plain(values: NDArray[Any]) -> NDArray[Any]:

@@ -94,26 +94,26 @@ class DatabaseReader(TableReader):
         stored = {at: column for at, column in found.items() if column.width}
         single = all(self._types[at].startswith("FLOAT") for at in stored)
         ranges = rules.pieces(self.n, sum(column.width for column in stored.values()))
-        parts = (self._read(stored, *rows).astype("f4" if single else "f8") for rows in ranges)
+        parts = (self._read(stored, rows).astype("f4" if single else "f8") for rows in ranges)
         return ColumnTable(
             self.n, [*found.values()], [self._spool(parts)] if stored else [], named=named
         )
 
-    def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
+    def cells(self, columns: Sequence[int], rows: slice) -> list[NDArray[Any]]:
         terms = [
             f"c{at}" if _PLAIN.fullmatch(self._types[at]) else self._text(at) for at in columns
         ]
         return [
             np.array(values.tolist(), object) if np.ma.is_masked(values) else np.asarray(values)
-            for values in self._fetch(terms, start, stop)
+            for values in self._fetch(terms, rows)
         ]
 
     def _text(self, at: int) -> str:
         return f"c{at}::VARCHAR" if self._typed else f"nullif(texts[{at + 1}], '')"
 
-    def _fetch(self, terms: Sequence[str], start: int, stop: int) -> list[Any]:
+    def _fetch(self, terms: Sequence[str], rows: slice) -> list[Any]:
         named = ", ".join(f"{term} AS v{at}" for at, term in enumerate(terms))
-        sql = f"SELECT {named} FROM lines WHERE rowid >= {start:d} AND rowid < {stop:d}"
+        sql = f"SELECT {named} FROM lines WHERE rowid >= {rows.start:d} AND rowid < {rows.stop:d}"
         return list(self._database.execute(sql).fetchnumpy().values()) if terms else []
 
     def _classify(self, columns: Sequence[int], named: bool) -> dict[int, Column]:
@@ -149,25 +149,26 @@ class DatabaseReader(TableReader):
             return f"unnest([number(x) FOR x IN sized(tokens({self._text(at)}), {column.width:d})])"
         return f"{_MACROS[column.kind]}({self._text(at)})"
 
-    def _read(self, stored: dict[int, Column], start: int, stop: int) -> NDArray[Any]:
+    def _read(self, stored: dict[int, Column], rows: slice) -> NDArray[Any]:
         """One query for the numbers of a text file, one for each vector, and one for all else."""
         parts: dict[int, Any] = {}
+        count = rows.stop - rows.start
         if bulk := [at for at in stored if stored[at].is_number and not self._typed]:
             cells = f"list_select(texts, '{[at + 1 for at in bulk]}'::BIGINT[])"
             term = f"unnest([{'comma' if self._commas else 'number'}(x) FOR x IN {cells}])"
-            flat = np.asarray(self._fetch([term], start, stop)[0])
-            parts |= zip(bulk, flat.reshape(stop - start, -1).T, strict=True)
+            flat = np.asarray(self._fetch([term], rows)[0])
+            parts |= zip(bulk, flat.reshape(count, -1).T, strict=True)
         terms = {at: self._term(at, stored[at]) for at in stored if at not in parts}
         vectors = [[at] for at in terms if terms[at].startswith("unnest")]
         for group in (*vectors, [at for at in terms if [at] not in vectors]):
-            parts |= zip(group, self._fetch([terms[a] for a in group], start, stop), strict=True)
+            parts |= zip(group, self._fetch([terms[a] for a in group], rows), strict=True)
         for at in (at for at in stored if stored[at].kind is Kind.CATEGORY):
             parts[at] = rules.encode_words(stored[at], parts[at].tolist())
-        parts = {at: np.ma.filled(parts[at], np.nan).reshape(stop - start, -1) for at in stored}
+        parts = {at: np.ma.filled(parts[at], np.nan).reshape(count, -1) for at in stored}
         large = [at for at in stored if (np.abs(parts[at]) >= EXACT_UP_TO).any()]
-        for at, texts in zip(large, self.cells(large, start, stop), strict=True):
+        for at, texts in zip(large, self.cells(large, rows), strict=True):
             for row in np.flatnonzero((np.abs(parts[at]) >= EXACT_UP_TO).any(axis=1)).tolist():
-                _check(stored[at], start + row, str(texts[row]).strip(), parts[at][row])
+                _check(stored[at], rows.start + row, str(texts[row]).strip(), parts[at][row])
         return np.concatenate([*parts.values()], axis=1, dtype=np.float64)
 
 

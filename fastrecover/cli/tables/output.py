@@ -43,10 +43,10 @@ def _write_text(path: Path, separator: str, id_name: str, table: Table, result: 
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=separator)
         writer.writerow([_inert(id_name), *_COLUMNS])
-        for a, b in pieces(table.n):
-            ids, sources = map(_inert, table.ids(a, b).tolist()), _SOURCES[result.source[a:b]]
-            chances = (np.floor(result.probability[a:b] * _DIGITS, dtype=float) / _DIGITS).tolist()
-            writer.writerows(zip(ids, labels[result.codes[a:b]], sources, chances, strict=True))
+        for rows in pieces(table.n):
+            ids, sources = map(_inert, table.ids(rows).tolist()), _SOURCES[result.source[rows]]
+            chances = (np.floor(result.probability[rows] * _DIGITS, dtype=float) / _DIGITS).tolist()
+            writer.writerows(zip(ids, labels[result.codes[rows]], sources, chances, strict=True))
 
 
 def _write_parquet(path: Path, id_name: str, table: Table, result: Result) -> None:
@@ -54,13 +54,13 @@ def _write_parquet(path: Path, id_name: str, table: Table, result: Result) -> No
     columns = f"id AS \"{name}\", CASE WHEN source != 'unresolved' THEN label END AS label"
     with connect() as database:
         limit_memory(database, len(_COLUMNS))
-        for a, b in pieces(table.n, labels.itemsize):
-            piece = {"id": table.ids(a, b), "label": labels[result.codes[a:b]]}
+        for rows in pieces(table.n, labels.itemsize):
+            piece = {"id": table.ids(rows), "label": labels[result.codes[rows]]}
             piece = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in piece.items()}
-            piece["source"] = _SOURCES[result.source[a:b]]
-            piece["probability"] = result.probability[a:b]
+            piece["source"] = _SOURCES[result.source[rows]]
+            piece["probability"] = result.probability[rows]
             database.register("piece", piece)
-            into = "INSERT INTO out" if a else "CREATE TABLE out AS"
+            into = "INSERT INTO out" if rows.start else "CREATE TABLE out AS"
             database.execute(f"{into} SELECT {columns}, source, probability FROM piece")
         database.table("out").write_parquet(str(path), use_tmp_file=False)
 
@@ -68,7 +68,7 @@ def _write_parquet(path: Path, id_name: str, table: Table, result: Result) -> No
 def _write_array(path: Path, result: Result) -> None:
     labels, n = _one_type(result.classes), len(result.codes)
     dtype = np.dtype([("label", labels.dtype), ("source", np.uint8)])
-    parts = ([labels[result.codes[a:b]], result.source[a:b]] for a, b in pieces(n, dtype.itemsize))
+    parts = ([labels[result.codes[at]], result.source[at]] for at in pieces(n, dtype.itemsize))
     write_npy(path, n, dtype, (np.rec.fromarrays(part, dtype) for part in parts))
 
 

@@ -47,7 +47,7 @@ class TableReader(ABC):
         """These columns as numbers, mapped from a file. `named` ones must all be features."""
 
     @abstractmethod
-    def cells(self, columns: Sequence[int], start: int, stop: int) -> list[NDArray[Any]]:
+    def cells(self, columns: Sequence[int], rows: slice) -> list[NDArray[Any]]:
         """Each column's values in these rows: numbers or text, and None where one is missing."""
 
     def matches(self, name: str) -> list[int]:

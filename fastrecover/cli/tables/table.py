@@ -47,11 +47,11 @@ class Table:
         self.X = reader.points(self._used, bool(used)) if self._used else None
         self.bare = not (used or (self.X.width if isinstance(self.X, ColumnTable) else self._used))
 
-    def ids(self, start: int, stop: int) -> NDArray[Any]:
+    def ids(self, rows: slice) -> NDArray[Any]:
         """The ids of these rows, which are their numbers if there is no id column."""
         if self._id is None:
-            return np.arange(start, stop)
-        return self.reader.cells([self._id], start, stop)[0]
+            return np.arange(rows.start, rows.stop)
+        return self.reader.cells([self._id], rows)[0]
 
     def points(self, stated: bool) -> tuple[Points, list[str]]:
         """The points for a run with or without a stated assumption, and their columns' names."""
@@ -80,7 +80,7 @@ class Table:
             last = set(compress(self._used, (c.kind in COORDINATES for c in self.X.columns)))
         order = sorted(range(len(self.reader.names)), key=lambda at: (at != self._id, at in last))
         columns = self.shown or order[:_SHOWN]
-        cells = [cell.tolist()[0] for cell in self.reader.cells(columns, row, row + 1)]
+        cells = [cell.tolist()[0] for cell in self.reader.cells(columns, slice(row, row + 1))]
         return {
             self.reader.names[at]: cell
             for at, cell in zip(columns, cells, strict=True)
