@@ -141,14 +141,16 @@ class SampleAndRemove(Strategy):
     def _label(self, rows: Ints, codes: Ints) -> int:
         """Give these codes to the rows that have none. Returns how many gained a label."""
         new = (self._codes[rows] == UNLABELLED) & (codes != UNLABELLED)
-        self._codes[rows[new]], self._replay.last_round[rows[new]] = codes[new], len(self.rounds)
-        self._resolved += (count := int(np.count_nonzero(new)))
-        return count
+        rows = rows[new]
+        self._codes[rows], self._replay.last_round[rows] = codes[new], len(self.rounds)
+        self._resolved += len(rows)
+        return len(rows)
 
     def _finish_round(self) -> None:
         self._replay.samples.append(self._sample)
         pool = self._replay.closure(len(self.rounds)).pool
-        rows, codes = pool.rows[~pool.asked], pool.codes[~pool.asked]
+        proved = (pool.codes != UNLABELLED) & ~pool.asked
+        rows, codes = pool.rows[proved], pool.codes[proved]
         check_agreement(rows, self._codes[rows], codes)  # Answers from outside the sample.
         done = Round(len(pool), len(self._sample), self._label(rows, codes))
         self.rounds.append(done)
