@@ -212,6 +212,15 @@ def test_k_is_a_positive_whole_number(k, error):
         fr.Separable(k)
 
 
+@pytest.mark.filterwarnings("error::fastrecover.CostWarning")
+@pytest.mark.parametrize(("k", "seed"), [(None, 1), (4, 9)])
+def test_a_loose_border_in_the_first_round_gives_no_cost_warning(k, seed):
+    X, y = cells(20_000, 10, 3, seed)
+    heights, members = X @ np.random.default_rng(seed).normal(size=10), np.flatnonzero(y == 0)
+    y[members[heights[members].argsort()[-15:]]] = 3
+    assert run(X, y, k, seed=seed).n_queries < 1000
+
+
 def test_wide_data_is_warned_of():
     with pytest.warns(fr.CostWarning, match="64 columns"):
         fr.Recovery(cells(200, 64, 2, 0)[0], fr.Separable(2))

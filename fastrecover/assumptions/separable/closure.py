@@ -96,6 +96,7 @@ class SeparableClosure(Closure):
         self._shortlist = self._open  # The best rows of the scans so far.
         self._cursor = 0  # Where in `_open` the next window starts.
         self._doubt = 1.0  # The share of the last window near a border: progress, until LPs run.
+        self._rounds = 0  # Of LPs, on this pool and these clusters.
         self._next_round = 0  # At so many answers, the LPs may run on every open row again.
         self._unproved = 0  # Questions in a row that an LP might have saved, but did not.
         self._plan: list[int] = []  # The search's next questions.
@@ -135,7 +136,7 @@ class SeparableClosure(Closure):
         if before != (len(pool), self.spaces.k):
             growth = (0, len(pool) - before[0]), (0, self.spaces.k - before[1])
             self._possible = np.pad(self._possible, growth, constant_values=True)
-            self._open, self._next_round, self._plan = self._unasked(), 0, []
+            self._open, self._plan, self._next_round, self._rounds = self._unasked(), [], 0, 0
             self._open = self._open[self.rng.permutation(len(self._open))]
             if before[1] < self.spaces.k:
                 self._searched = self._next_sweep = 0
@@ -240,6 +241,7 @@ class SeparableClosure(Closure):
         rows = self._open[self.pool.askable()[self._open]]
         self.spaces.eliminate(self.pool.X, self._Y, np.sort(rows), self._possible)
         self._open, self._cursor = rows[self._possible[rows].sum(axis=1) > 1], 0
+        self._rounds += 1
         self._next_round = len(self._answers) + _ROUND + len(self._open) // self._window
         return bool(len(self._scan(len(self._open), askable, self._window)[0]))
 
@@ -293,7 +295,8 @@ class SeparableClosure(Closure):
         left = super().unresolved()
         if self.spaces.k < 2 or (self.k and self._searched > _FIRST_SEARCH):
             return left
-        return min(left, int(len(self._open) * (1.0 if self._next_round else self._doubt)))
+        # One loose border can leave many rows open in a first round, so that alone shows no pace.
+        return min(left, int(len(self._open) * (1.0 if self._rounds > 1 else self._doubt)))
 
     def likeliest(self, point: Floats) -> Sequence[int]:
         """The winner among the posterior means, then the winner without it, and so on."""
