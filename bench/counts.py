@@ -18,27 +18,21 @@ from bench.suites.workloads import cloud, exact, half_inside, recover
 from bench.timing import print_table
 from fastrecover import parallel
 from fastrecover_kernels.convex import level
-from fastrecover_kernels.metric import brute_force, distance, grid, tree_search
+from fastrecover_kernels.metric import distance, grid, tree_search
 
 RECORD = Path(__file__).with_name("counts.json")
 SLACK = 1.1  # Processors round differently, which can change a tie and so a count.
 
 # The work that a kernel has done on items start to stop, read from its arguments afterwards.
-# A vector of 16 screened pairs counts as one distance.
 _METERS: list[tuple[Any, str, Callable[..., Any]]] = [
     (
         level.bound_levels,
         "pivots",
         lambda a, b, *args: args[-1].pivots[a * level.BATCH : b * level.BATCH].sum(),
     ),
-    (tree_search.search, "distances", lambda a, b, *args: args[-2].work[a:b].sum()),
+    (tree_search.search, "distances", lambda a, b, *args: args[-1].work[a:b].sum()),
     (distance.fill_distances, "distances", lambda a, b, *args: args[-1][a:b].size),
     (grid.try_grid, "distances", lambda a, b, *args: b - a),
-    (
-        brute_force.search_by_brute_force,
-        "distances",
-        lambda a, b, *args: (b - a) * brute_force.GROUP * len(args[1].slots) // 16,
-    ),
 ]
 
 

@@ -9,6 +9,11 @@ from typing import NamedTuple
 EPSILON = 2.0**-52
 """The spacing of float64 at 1."""
 
+SINGLE_EPSILON, SINGLE_UNDERFLOW = 2.0**-23, 1e-30
+"""The spacing of float32 at 1, and a bound on the products that it flushes to 0 among rows scaled
+to at most 1. In any order, a sum of N products errs by less than (N + 2) times that spacing times
+the sizes of its terms. A float32 matrix product proves nothing without that allowance."""
+
 ROOM = 1e-9
 """How far inside a rule's boundary a row must lie to be proved. It is far above float64 rounding,
 so a row exactly on the boundary, as one is when gamma is the measured margin, is asked about."""

@@ -7,6 +7,7 @@ applied to all of X.
 Any subset of a closure is safe. Leaving a row out can cost a question, never a label.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,11 +17,14 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
+from fastrecover.errors import CostWarning
+from fastrecover.geometry.frame import Frame
 from fastrecover.metrics.pseudometrics import EUCLIDEAN, Metric
 from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover_kernels.jit import Floats, Ints
 
 _NEW_POINTS = 2**16  # How many points a predictor's covers prepare for.
+_ROWS_A_COLUMN = 50  # A cluster or a border costs 1 to 20 questions a column, so a few take most.
 _NEAREST_ROWS = 4096  # Enough labelled rows to rank clusters by, in well under a millisecond.
 
 Cover: TypeAlias = Callable[[Floats, int, Ints], None]
@@ -124,6 +128,14 @@ def nearest_first(point: Floats, X: Floats, codes: Ints, most: int = _NEAREST_RO
         labelled = np.concatenate([labelled[firsts], labelled[:: len(labelled) // most]])
     order = EUCLIDEAN.from_rows(X, labelled, point[None])[:, 0].argsort()
     return list(dict.fromkeys(codes[labelled[order]].tolist()))
+
+
+def warn_if_wide(points: Points, rank: int, remark: str) -> None:
+    """Give a `CostWarning` if the points span at least `rank` dimensions, in few rows for that."""
+    if points.m >= rank and 0 < points.n < _ROWS_A_COLUMN * points.m:
+        sample = points.take(np.arange(min(points.n, 2 * rank)))
+        if Frame(sample).rank >= min(rank, points.n - 1):
+            warnings.warn(remark, CostWarning, stacklevel=3)
 
 
 class Assumption(ABC):

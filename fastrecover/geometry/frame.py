@@ -7,7 +7,7 @@ are an affine map, so they keep every level, and in them the LPs are well condit
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from fastrecover.geometry.integer_hull import IntegerHull
 from fastrecover.tolerances import EPSILON, LEAST_NOISE, LENIENT, Flatness
 from fastrecover.validation import frozen
 from fastrecover_kernels.convex.frame import (
-    MOST_EXPONENT,
     Charts,
     find_span,
     locate,
     measure_columns,
+    unit_scales,
     whiten,
 )
 from fastrecover_kernels.jit import Floats, Ints
@@ -39,12 +39,11 @@ def check_width(m: int, name: str) -> None:
 
 
 def unit_scale(*values: Any) -> Floats:
-    """Elementwise, the power of two that takes the largest magnitude of `values` to about 1.
+    """By element, the power of two that takes the largest magnitude of these vectors to about 1.
 
     Scale first and subtract afterwards: `a * scale - b * scale` cannot overflow, as `a - b` can.
     """
-    exponent = np.frexp(np.abs(np.array(values, np.float64)).max(axis=0))[1]
-    return np.ldexp(1.0, -np.clip(exponent, -MOST_EXPONENT, MOST_EXPONENT))
+    return unit_scales(np.abs(np.array(values, np.float64)).max(axis=0))
 
 
 class Frame:
@@ -194,15 +193,10 @@ class Frame:
         return float(sizes @ sizes) ** 0.5
 
 
-class Charted(Protocol):
-    @property
-    def charts(self) -> Charts: ...
-
-
-def stack(frames: Sequence[Charted]) -> Charts:
-    """The charts of several frames as one, padded with zeros to a common rank."""
+def stack(charts: Sequence[Charts]) -> Charts:
+    """Several charts as one, padded with zeros to a common rank."""
     fields: list[Any] = []
-    for parts in zip(*(frame.charts for frame in frames), strict=True):
+    for parts in zip(*charts, strict=True):
         shape = np.max([part.shape for part in parts], axis=0)[1:]
         field = aligned_zeros((len(parts), *shape.tolist()), parts[0].dtype)
         for c, part in enumerate(parts):

@@ -85,9 +85,8 @@ def bounding_boxes(points: ArrayPoints, members: Sequence[Ints]) -> tuple[Floats
 
 
 def _chunks(points: ArrayPoints, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
-    size = min(_CHUNK_ROWS, _CHUNK_VALUES // points.m)
-    for start in range(0, len(rows), size):
-        yield rows[start : start + size], points.take(rows[start : start + size])
+    for part in parallel.slices(len(rows), min(_CHUNK_ROWS, _CHUNK_VALUES // points.m)):
+        yield rows[part], points.take(rows[part])
 
 
 class _Search:

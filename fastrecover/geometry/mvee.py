@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrecover.geometry.frame import Frame, check_width
-from fastrecover.geometry.level import in_groups
 from fastrecover.points import as_matrix, as_points
 from fastrecover.tolerances import EPSILON, ROOM
 from fastrecover.validation import as_number
 from fastrecover_kernels.convex.mvee import reweigh
 from fastrecover_kernels.jit import Bools, Floats
-from fastrecover_kernels.simd import WIDTH
 
 _ROUNDS = 200  # Of the active set. It caps the work when `tol` cannot be reached.
 _STEPS = 20_000  # In one round, after which the forms are computed afresh.
@@ -138,13 +136,10 @@ def enclose(frame: Frame, tol: float) -> Rounding:
             break
         farthest = np.argpartition(-forms, min(newcomers, len(Y) - 1))[:newcomers]
         active = np.union1d(support, farthest)
-        table = in_groups(np.insert(Z[active], rank, 1.0, axis=1), WIDTH, np.float64)
-        p, q = np.zeros(len(table) * WIDTH), (table**2).sum(axis=1).ravel()
-        p[: len(active)] = weights[active]
-        steps = min(_STEPS, 1 + _WORK // table.size)
-        reweigh(table, p, q, rank * max(_AIM * tol, gap / _GAIN), steps)
-        p[len(active) - 1] += p[len(active) :].sum()  # The padding repeats the last point.
-        weights[active] = p[: len(active)] / p[: len(active)].sum()
+        lifted, p = np.vstack([Z[active].T, np.ones(len(active))]).copy("C"), weights[active]
+        steps = min(_STEPS, 1 + _WORK // lifted.size)
+        reweigh(lifted, p, 1 + forms[active], rank * max(_AIM * tol, gap / _GAIN), steps)
+        weights[active] = p / p.sum()
     return Rounding(center, factor / np.sqrt(forms.max()), gap, weights)
 
 

@@ -11,7 +11,9 @@ from statistics import NormalDist
 import numpy as np
 
 from fastrecover.geometry.frame import Frame
+from fastrecover.parallel import slices
 from fastrecover.threads import map_on_threads
+from fastrecover.tolerances import SINGLE_EPSILON
 from fastrecover_kernels.jit import Bools, Floats
 
 _LEAST_RANK = 40  # In fewer dimensions, pivots are as quick.
@@ -28,7 +30,8 @@ def surely_within(frame: Frame, Y: Floats, level: float) -> Bools:
         return np.zeros(len(Y), np.bool_)
     V, Z = (np.insert(A[:, :rank], rank, 1.0, axis=1) for A in (frame.coordinates, Y))
     shrink = partial(_shrink, V.astype(np.float32), frame.radius, level)
-    return np.concatenate(map_on_threads(shrink, np.array_split(Z, 1 + len(Z) * count // _CACHED)))
+    parts = [Z[part] for part in slices(len(Z), _CACHED // count)]
+    return np.concatenate(map_on_threads(shrink, parts))
 
 
 @np.errstate(all="ignore")  # With no vertex weighted, a point's bound is NaN, and proves nothing.
@@ -37,8 +40,7 @@ def _shrink(V: Floats, radius: float, level: float, Z: Floats) -> Bools:
     rows, sure, wanted = np.arange(len(Z)), np.zeros(len(Z), np.bool_), _WEIGHTED * V.shape[1]
     # Heights along a unit vector have variance 1, and are roughly normal.
     W = Z / np.linalg.norm(Z, axis=1, keepdims=True) / -NormalDist().inv_cdf(wanted / len(V) / 2)
-    # In any order, a float32 sum errs by less than (N + 2) epsilon times the sizes of its terms.
-    rounding = 1 + (len(V) + 2) * 2.0**-23 * (2 * radius + 3)
+    rounding = 1 + (len(V) + 2) * SINGLE_EPSILON * (2 * radius + 3)
     for _ in range(_STEPS):
         weights = W.astype(np.float32) @ V.T
         weights -= weights.clip(-1, 1)

@@ -15,7 +15,7 @@ from fastrecover.points import Points
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.learning.spanning import prim
 from fastrecover_kernels.metric import distance
-from fastrecover_kernels.simd import aligned_zeros, padded
+from fastrecover_kernels.simd import LANES, aligned_zeros, padded
 
 _MOST_VALUES = 2**23  # Of X, held at once: 64 MB.
 _MOST_COLUMNS = 64  # Past it, a sample's covariance is too noisy and too dear to whiten by.
@@ -107,7 +107,7 @@ class SpanningTree(NamedTuple):
 
 def spanning_tree(Y: Floats, roots: Bools | None = None) -> SpanningTree:
     """Grow a tree over the rows of Y from `roots`, or else from the first. Their steps are 0."""
-    n, size = len(Y), padded(len(Y), np.float32)
+    n, size = len(Y), padded(len(Y), LANES)
     columns, squares = aligned_zeros((Y.shape[1], size), np.float32), np.full(size, np.inf, "f4")
     columns[:, :n], columns[:, n:], order = Y.T, np.inf, np.arange(n)
     squares[np.flatnonzero(roots) if roots is not None and roots.any() else 0] = 0

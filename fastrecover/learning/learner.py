@@ -25,6 +25,7 @@ from fastrecover.learning.model import (
 )
 from fastrecover.learning.prior import PriorAlone, PriorTable
 from fastrecover.learning.stack import Stack
+from fastrecover.metrics.farthest_first import farthest_first
 from fastrecover.points import Codes, Points, TopK
 from fastrecover.points.source import Visitor
 from fastrecover.threads import serial_blas
@@ -200,15 +201,16 @@ class Learner:
         """Seeding as in k-means++: rows drawn by their squared distance from every answer."""
         rows = self.pool.at(self.pool.find(self._sample[:: 1 + len(self._sample) // _SAMPLE]))
         left = ~np.isin(rows.numbers, [*self._answered])
-        nearest, chosen = np.ones(len(rows.Z), np.float32), []
+        gaps = np.ones(len(rows.Z), np.float32)
         if len(centres := self._training.Z[-_LEAST_DOUBTFUL:]):
-            nearest = squared_distances(rows.Z, centres).min(axis=1)
-        for _ in range(min(count, int(left.sum()))):
-            at = np.where(left, nearest / self._rng.exponential(size=len(left)), -1).argmax()
-            nearest = np.minimum(nearest, squared_distances(rows.Z, rows.Z[at, None])[:, 0])
-            left[at] = False
-            chosen.append(int(rows.numbers[at]))
-        return chosen
+            gaps = squared_distances(rows.Z, centres).min(axis=1)
+        chosen = farthest_first(
+            np.where(left, gaps, -1),
+            min(count, int(left.sum())),
+            lambda at: squared_distances(rows.Z, rows.Z[at, None])[:, 0],
+            lambda gaps: np.argmax(gaps / self._rng.exponential(size=len(gaps))),
+        )
+        return rows.numbers[chosen].tolist()
 
     @property
     def stale(self) -> bool:

@@ -133,7 +133,7 @@ class OutlierSearch:
         self._model_of = np.full(len(metrics) + 1, -1, np.int32)
         self._model_of[list(members)] = range(len(members))
         self._screen = Screen(
-            stack([model.embedding.frame for model in models]),
+            stack([model.embedding.frame.charts for model in models]),
             np.array([model.norm_limit for model in models]),
             np.array([model.sparsity_limit for model in models]),
             np.array([model.fineness for model in models]),

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrecover.geometry.duplicates import first_equal
 from fastrecover.metrics.neighbours import Index
 from fastrecover.metrics.pseudometrics import Metric, TreeMetric
 from fastrecover.metrics.tree_index import GRID_COLUMNS, TreeIndex
+from fastrecover.parallel import slices
 from fastrecover.points import Points
-from fastrecover.points.groups import row_type
+from fastrecover.points.groups import first_equal, row_type
 from fastrecover.tolerances import ROOM
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.rows import fingerprints
@@ -104,8 +104,8 @@ class RowGroups:
             probe = [numbers[at] for at in drawn.tolist()]
             if len(self._firsts(np.array(probe))) == count:
                 break
-            before, starts = len(numbers), range(0, len(numbers), size)
-            numbers = np.concatenate([self._firsts(numbers[at : at + size]) for at in starts])
+            before = len(numbers)
+            numbers = np.concatenate([self._firsts(numbers[part]) for part in slices(before, size)])
         return numbers
 
     def _firsts(self, numbers: Ints | range) -> Ints:

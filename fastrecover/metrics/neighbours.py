@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fastrecover.parallel import slices
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.metric.ball_tree import ANY, GONE
 
@@ -19,8 +20,7 @@ _ROWS_A_TRY = 16  # A query that needs any one row in reach tries so many at a t
 
 def chunks(count: int, width: int) -> list[slice]:
     """Cuts `count` items of `width` values each into at least one slice, small enough to copy."""
-    size = max(1, _CHUNK_VALUES // max(width, 1))
-    return [slice(low, low + size) for low in range(0, max(count, 1), size)]
+    return slices(count, _CHUNK_VALUES // max(width, 1))
 
 
 class Distances(Protocol):
@@ -66,10 +66,6 @@ class Index(ABC):
         """For each query, some row that surely reaches it. One hard to find may be missed."""
 
     @abstractmethod
-    def around(self, point: Floats, radius: float) -> Found:
-        """The rows within `radius` of a 1 x m `point`."""
-
-    @abstractmethod
     def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
         """The rows surely within `reach` of some query. They are `GONE` afterwards."""
 
@@ -108,11 +104,6 @@ class ScanIndex(Index):
 
     def reaching(self, Q: Floats) -> Ints:
         return self._match(Q, self.X, self.reach)
-
-    def around(self, point: Floats, radius: float) -> Found:
-        live = self._live()
-        distances = self.metric.between(self.X[live], point)[:, 0]
-        return Found(live[distances <= radius], distances[distances <= radius])
 
     def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
         live = self._live(code)

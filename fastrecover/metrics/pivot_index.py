@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastrecover.metrics.farthest_first import farthest_first
 from fastrecover.metrics.neighbours import Found, Index, ScanIndex
 from fastrecover.metrics.pseudometrics import Metric, TreeMetric
 from fastrecover.tolerances import DISTANCE_NOISE, ROOM
@@ -30,9 +31,7 @@ def pivot_index(metric: Metric, X: Floats) -> Index:
     among = metric.between(sample, sample)
     if (_BOUND.between(among, among) > among + DISTANCE_NOISE * among.max()).any():
         return ScanIndex(metric, X)
-    pivots = [int(among[0].argmax())]
-    while len(pivots) < _PIVOTS:
-        pivots.append(int(among[pivots].min(axis=0).argmax()))
+    pivots = farthest_first(among[0].copy(), _PIVOTS, among.__getitem__)
     return PivotIndex(metric, X, sample[pivots])
 
 
@@ -49,12 +48,6 @@ class PivotIndex(ScanIndex):
         found = index.nearest(self.metric.between(Q, self.pivots), np.inf, codes).positions
         lengths = np.where(found < 0, np.inf, self.metric.paired(Q, self.X[found]))
         return Found(np.where(lengths < below, found, -1), np.minimum(lengths, below))
-
-    def around(self, point: Floats, radius: float) -> Found:
-        live, place = self._live(), self.metric.between(point, self.pivots)
-        live = live[_BOUND.between(self.places[live], place)[:, 0] <= radius]
-        lengths = self.metric.between(self.X[live], point)[:, 0]
-        return Found(live[lengths <= radius], lengths[lengths <= radius])
 
     def reaching(self, Q: Floats) -> Ints:
         places = self.metric.between(Q, self.pivots)

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from fastrecover import parallel
 from fastrecover.geometry.frame import unit_scale
+from fastrecover.metrics.brute_force import RANGE
 from fastrecover.metrics.neighbours import Index, ScanIndex, chunks
 from fastrecover.metrics.tree_index import TreeIndex
 from fastrecover.points import Points, TopK, as_matrix
@@ -142,9 +143,11 @@ class Cosine(TreeMetric):
         return self
 
     def embed(self, X: Floats) -> Floats:
-        out, zero = np.empty(X.shape), frozen(np.zeros((1, X.shape[1]), X.dtype))
-        parallel.run(distance.normalise, len(X), 5 + X.shape[1] / 2, frozen(X), zero, out)
-        return frozen(out)
+        lengths = _norms(X)
+        if (extreme := (lengths < 1 / RANGE) | (lengths > RANGE)).any():
+            X = np.where(extreme[:, None], unit_rows(X), X)
+            lengths = _norms(X)
+        return frozen(X / lengths[:, None])
 
     def to_image(self, length: Any) -> Any:
         return np.sign(length) * np.sqrt(np.abs(length)) * np.sqrt(2)

@@ -14,34 +14,23 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastrecover import parallel
+from fastrecover.metrics.brute_force import RANGE, finish_search
 from fastrecover.metrics.neighbours import Distances, Found, Index, chunks
 from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Bools, Floats, Ints
-from fastrecover_kernels.metric import ball_tree, brute_force
+from fastrecover_kernels.metric import ball_tree
 from fastrecover_kernels.metric.ball_tree import ANY, CENTRE, GONE, Tree
 from fastrecover_kernels.metric.distance import EUCLIDEAN
 from fastrecover_kernels.metric.grid import fill_grid, try_grid
-from fastrecover_kernels.metric.tree_search import (
-    FARTHEST,
-    FIRST,
-    LIST,
-    NEAREST,
-    REMOVE,
-    Listing,
-    Queries,
-    search,
-)
-from fastrecover_kernels.simd import aligned_zeros
+from fastrecover_kernels.metric.tree_search import FARTHEST, FIRST, NEAREST, REMOVE, Queries, search
 
 _ENDLESS = 2**62  # The patience of a search that never gives up.
 _LEAST_PATIENCE, _PATIENCE_VALUES = 96, 2**15  # A few leaves, or more if the rows are narrow.
 _FIRST_PATIENCE = 16  # Times that in `reaching`, where a miss brings a row into the pool.
 _SHARED_PATIENCE = 1024  # Shared among a flood's queries, as it may hang on a few finding one row.
 _LEAST_BATCH = 24  # Of a flood's queries, between two looks at whether they are mostly giving up.
-_BRUTE_QUERIES = 16  # Fewer do not repay packing the rows for brute force.
+_BRUTE_QUERIES, _BRUTE_COLUMNS = 16, 3  # With fewer, the tree is quicker than brute force.
 _DESCENT, _TREE_SHARE = 48, 1 / 8  # The tree first gets one descent, and this share of its time.
-_CENTRE_ROWS = 64  # Their mean is near enough to the middle to centre float32 products.
-_RANGE = 1e300  # Lengths from its inverse up to it can be inverted and scaled by.
 GRID_COLUMNS = 4  # With more, a cell of the grid is mostly out of its row's reach.
 _CELLS_A_REACH = 1.25  # Cells are a little narrower than a reach.
 _GRID_REACHES = 0.8, 0.5, 0.2  # Clusters differ in reach, so each of these quantiles has a grid,
@@ -61,10 +50,6 @@ class Images(Protocol):
     def from_image(self, length: Any) -> Any: ...
     def sure_radius(self, reach: Any) -> Any: ...
     def at_most(self, A: Floats, B: Floats) -> Floats: ...
-
-
-def _listing(size: int) -> Listing:
-    return Listing(np.empty((size, 2), np.int32), np.empty(size), np.zeros(1, np.int64))
 
 
 class TreeIndex(Index):
@@ -90,67 +75,42 @@ class TreeIndex(Index):
         tags = np.full(n, ANY, np.int32)
         self.tree = Tree(metric.kind, frozen(images), links, sizes, tags, np.zeros(n), leaves)
         self.order = np.append(order, np.int32(-1))  # So that slot -1 is position -1.
-        self._listing = _listing(0)
         self._step = 8 + m / 12  # Nanoseconds for one distance in a search.
-        self._screening = n * (m + 8) / 100  # And for screening every row against one query.
+        self._screening = n * (m + 40) / 150  # And for screening every row against one query.
         self._patience = max(_LEAST_PATIENCE, _PATIENCE_VALUES // m)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_listing": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Pickling may lose or set the read-only flag, which is part of a kernel's signature.
         kind, images, *rest = state["tree"]
         arrays: list[Any] = [np.require(array, requirements="W") for array in rest]
-        self.__dict__.update(state, tree=Tree(kind, frozen(images), *arrays), _listing=_listing(0))
+        self.__dict__.update(state, tree=Tree(kind, frozen(images), *arrays))
 
     def _images(self, Q: Floats) -> Floats:
         return self.metric.embed(np.asarray(Q, self.dtype))
 
-    def _queries(self, images: Floats, bound: Any, codes: Any) -> Queries:
-        n = len(images)
+    def _queries(self, images: Floats, bound: Any, codes: Any, room: int = 0) -> Queries:
+        n, removed = len(images), np.empty((1 + room, 2), np.int32)
         codes, scores = np.full(n, codes, np.int32), np.full(n, bound, np.float64)
-        found, work = np.empty((2, n), np.int32)
-        return Queries(images, codes, scores, found, np.empty(n, np.bool_), work)
+        (found, work), removed[0] = np.empty((2, n), np.int32), 0
+        return Queries(images, codes, scores, found, np.empty(n, np.bool_), work, removed)
 
     def _search(self, queries: Queries, mode: int, patience: int) -> None:
         worst = min(patience, len(self.slots))
         cost = self._step * min(worst, 32 + worst / 16)
-        parallel.run(
-            search, len(queries.X), cost, self.tree, mode, patience, queries, self._listing
-        )
+        parallel.run(search, len(queries.X), cost, self.tree, mode, patience, queries)
 
     def _extreme(self, Q: Floats, sign: int, bound: Any, codes: Any) -> Found:
         queries = self._queries(self._images(Q), sign * self.metric.to_image(bound), codes)
-        screens = self.tree.kind == EUCLIDEAN and len(Q) >= _BRUTE_QUERIES
+        repaid = len(Q) >= _BRUTE_QUERIES and queries.X.shape[1] >= _BRUTE_COLUMNS
+        screens = repaid and self.tree.kind == EUCLIDEAN
         patience = _DESCENT + int(self._screening / self._step * _TREE_SHARE)
         self._search(queries, NEAREST if sign > 0 else FARTHEST, patience if screens else _ENDLESS)
-        if queries.unfinished.any() and not self._brute_force(queries, sign):
+        plain = self.metric.plain
+        if queries.unfinished.any() and not finish_search(plain, self.tree, queries, sign):
             queries = self._queries(self._images(Q), sign * self.metric.to_image(bound), codes)
             self._search(queries, NEAREST if sign > 0 else FARTHEST, _ENDLESS)
         lengths = np.where(queries.found < 0, bound, self.metric.from_image(sign * queries.scores))
         return Found(self.order.take(queries.found), lengths)
-
-    def _brute_force(self, queries: Queries, sign: int) -> bool:
-        """Finish by screening every row, unless the rows are too far apart to be scaled."""
-        tree, todo = self.tree, np.flatnonzero(queries.unfinished)
-        slots = np.flatnonzero(tree.tags != GONE)
-        slots = np.append(slots, slots[-1:].repeat(-len(slots) % brute_force.PANEL))
-        some = tree.X[slots[:: 1 + len(slots) // _CENTRE_ROWS]]
-        centre = np.sum(some / len(some), axis=0, keepdims=True)
-        extent = max(self.metric.plain.between(X, centre).max() for X in (tree.X, queries.X))
-        if not 1 / _RANGE < extent < _RANGE:
-            return False
-        tags = tree.tags[slots].reshape(-1, brute_force.PANEL)
-        shared = np.where(tags.min(axis=1) == tags.max(axis=1), tags[:, 0], ANY).astype(np.int32)
-        panels = aligned_zeros((len(tags), centre.size + 1, brute_force.PANEL), np.float32)
-        packed = brute_force.Panels(
-            slots, panels, shared, centre[0].astype(np.float64), 1 / float(extent), float(sign)
-        )
-        brute_force.pack(tree.X, packed)
-        groups, cost = -(-len(todo) // brute_force.GROUP), brute_force.GROUP * self._screening
-        parallel.run(brute_force.search_by_brute_force, groups, cost, tree, packed, queries, todo)
-        return True
 
     def tag(self, positions: Ints, tags: Ints | int) -> None:
         slots = self.slots[positions]
@@ -165,7 +125,7 @@ class TreeIndex(Index):
         self._grids: list[tuple[float, Ints]] = []
         coarser = math.inf if self.tree.X.shape[1] <= GRID_COLUMNS else 0.0
         for side in np.quantile(self.tree.reach, _GRID_REACHES, method="lower").tolist():
-            if 1 / _RANGE < side < coarser / _FINER:
+            if 1 / RANGE < side < coarser / _FINER:
                 coarser, cells = side, np.zeros(2 << len(reach).bit_length(), np.int32)
                 self._grids.append((_CELLS_A_REACH / side, cells))
                 fill_grid(self.tree, *self._grids[-1])
@@ -197,34 +157,23 @@ class TreeIndex(Index):
         self._search(queries, FIRST, self._patience)
         return (queries.found >= 0) | queries.unfinished
 
-    def _list(self, Q: Floats, mode: int, code: int, radius: float) -> tuple[Ints, Found]:
-        """Search for all rows within `radius`. Returns the query that found each, and the rows."""
-        if len(self._listing.lengths) < len(self.slots):
-            self._listing = _listing(len(self.slots))
-        queries = self._queries(self._images(Q), math.nextafter(radius, math.inf), code)
-        listing, low = self._listing, 0
-        listing.size[0] = 0
-        patience = self._patience + _SHARED_PATIENCE // len(Q) if mode == REMOVE else _ENDLESS
+    def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
+        radius = math.nextafter(self.metric.sure_radius(reach), math.inf)
+        queries = self._queries(self._images(Q), radius, code, len(self.slots))
+        tags = self.tree.tags if self.X is None else self.tree.tags.copy()
+        removed, low, patience = queries.removed, 0, self._patience + _SHARED_PATIENCE // len(Q)
         while low < len(Q):
-            had, high = listing.size[0], min(low + max(_LEAST_BATCH, low // 2), len(Q))
-            search.block(low, high, self.tree, mode, patience, queries, listing)
+            had, high = removed[0, 0], min(low + max(_LEAST_BATCH, low // 2), len(Q))
+            search.block(low, high, self.tree, REMOVE, patience, queries)
             unfinished = int(np.count_nonzero(queries.unfinished[low:high]))
             self.truncated = self.truncated or unfinished > 0
-            if 2 * (listing.size[0] - had) < unfinished > (high - low) / 2:
+            if 2 * (removed[0, 0] - had) < unfinished > (high - low) / 2:
                 break  # The other queries would mostly give up too, with little to show.
             low = high
-        owners, slots = listing.pairs[: listing.size[0]].T
-        return owners, Found(self.order[slots], listing.lengths[: len(slots)].copy())
-
-    def around(self, point: Floats, radius: float) -> Found:
-        positions, lengths = self._list(point, LIST, GONE, self.metric.to_image(radius))[1]
-        return Found(positions, self.metric.from_image(lengths))
-
-    def remove_within(self, Q: Floats, code: int, reach: float) -> Ints:
-        tags = None if self.X is None else self.tree.tags.copy()
-        owners, (positions, _) = self._list(Q, REMOVE, code, self.metric.sure_radius(reach))
-        if self.X is None or tags is None or not len(positions):
+        owners, slots = removed[1 : 1 + removed[0, 0]].T
+        positions = self.order[slots]
+        if self.X is None or not len(positions):
             return positions
         sure = self.metric.at_most(Q[owners], self.X[positions]) <= reach
-        self.tag(positions[~sure], tags[self.slots[positions[~sure]]])
+        self.tag(positions[~sure], tags[slots[~sure]])
         return positions[sure]

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastrecover_kernels.grouping import sort_by_code
-from fastrecover_kernels.jit import Ints
+from fastrecover_kernels.jit import Floats, Ints
 
 
 def row_type(n: int) -> type[np.integer]:
@@ -42,3 +42,15 @@ def groups(codes: Ints) -> Iterator[tuple[int, Ints]]:
     for code, rows in enumerate(rows_by_code(codes, int(codes.max(initial=-1)) + 1)):
         if len(rows):
             yield code, rows
+
+
+def first_equal(X: Floats, keys: Ints) -> Ints:
+    """For each row, the first row that equals it. `keys` are the rows' `fingerprints`.
+
+    A collision can hide a repeat, but never invent one.
+    """
+    own = np.arange(len(X))
+    if np.diff(np.sort(keys)).all():  # The usual case, and far quicker to rule out than to group.
+        return own
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where((X[firsts[groups]] == X).all(axis=1), firsts[groups], own)

@@ -7,8 +7,8 @@ import numpy as np
 from fastrecover.points import Points, TopK
 from fastrecover.points.encoding import FramePoints
 from fastrecover.validation import frozen
-from fastrecover_kernels.fingerprint import hash_values
 from fastrecover_kernels.jit import Floats, Ints
+from fastrecover_kernels.rows import hash_values
 
 
 def fingerprint(points: Points) -> str:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastrecover.metrics.neighbours import chunks
 from fastrecover.points import as_matrix
 from fastrecover.points.labels import encode_labels
 from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats
-
-_DISTANCES = 2**20  # Held at once.
 
 
 def center_proximity(X: Any, labels: Any, centers: Any, metric: Any = "euclidean") -> float:
@@ -40,10 +39,10 @@ def center_proximity(X: Any, labels: Any, centers: Any, metric: Any = "euclidean
     table, places = _center_table(centers, classes)
     if table.shape[1] != X.shape[1]:
         raise ValueError(f"centers must have {X.shape[1]} columns like X, not {table.shape[1]}")
-    alpha, size = math.inf, max(1, _DISTANCES // len(table))
-    for start in range(0, len(X), size):
-        distances = cdist(X[start : start + size], table, metric)
-        own = np.arange(len(distances)), np.take(places, codes[start : start + size])
+    alpha = math.inf
+    for part in chunks(len(X), len(table)):
+        distances = cdist(X[part], table, metric)
+        own = np.arange(len(distances)), np.take(places, codes[part])
         near = distances[own]
         distances[own] = np.inf
         far = distances.min(axis=1)

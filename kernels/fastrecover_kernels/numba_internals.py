@@ -36,7 +36,8 @@ def _source_only() -> dict[str, Any]:
         from numba.core.compiler import Compiler
     except ImportError:
         return {}
-    if not hasattr(JITCodeLibrary, "_finalize_final_module"):
+    overridden = "codegen", "_optimize_final_module", "_finalize_final_module", "_finalized"
+    if not all(hasattr(JITCodeLibrary, name) for name in overridden):
         return {}
 
     class Library(JITCodeLibrary):
@@ -50,7 +51,8 @@ def _source_only() -> dict[str, Any]:
 
     class Pipeline(Compiler):
         def define_pipelines(self) -> Any:
-            self.state.library = Library(self.state.targetctx.codegen(), "inline")
+            with suppress(AttributeError, TypeError):  # Then numba makes a library as usual.
+                self.state.library = Library(self.state.targetctx.codegen(), "inline")
             return super().define_pipelines()
 
     return {"pipeline_class": Pipeline}

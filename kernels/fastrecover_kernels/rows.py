@@ -33,14 +33,20 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
+@inline_kernel
+def uniform(streams: Ints, which: int) -> float:
+    """The next number in [0, 1) from one of some uint64 generators."""
+    streams[which] += GOLDEN
+    return (mix(streams[which]) >> np.uint64(11)) * 2.0**-53
+
+
 @kernel
 def hashed_uniform(rows: Ints, salt: int) -> Floats:
     """A uniform number in [0, 1) for each row index, which depends only on it and `salt`."""
-    out = np.empty(rows.size)
-    base = mix(np.uint64(salt))
+    out, stream = np.empty(rows.size), np.empty(1, np.uint64)
     for i in range(rows.size):
-        word = mix(base + np.uint64(rows[i]) * GOLDEN)
-        out[i] = (word >> np.uint64(11)) * 2.0**-53
+        stream[0] = mix(np.uint64(salt)) + np.uint64(rows[i] - 1) * GOLDEN
+        out[i] = uniform(stream, 0)
     return out
 
 
@@ -55,3 +61,17 @@ def fingerprints(X: Floats) -> Ints:
             word = mix(word + bits + GOLDEN)
         out[i] = word
     return out
+
+
+@kernel
+def hash_values(values: Floats, first: int) -> np.uint64:
+    """The sum modulo 2**64 of a hash of each flat value with its index, counted from `first`.
+
+    At one index the hash is a bijection, so changing a single value always changes the sum. As
+    it is a sum, the blocks of a table can be hashed apart.
+    """
+    total = np.uint64(0)
+    for i in range(values.size):
+        bits = np.float64(values[i] + 0.0).view(np.uint64)  # Adding 0 makes -0.0 equal 0.0.
+        total += mix(bits ^ (np.uint64(first + i + 1) * GOLDEN))
+    return total

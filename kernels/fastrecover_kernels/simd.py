@@ -3,9 +3,10 @@
 LLVM will not keep the running sums of short loops in registers, nor vectorise an argmax, so the
 inner loops say what they want. It splits these vectors on processors with narrower registers.
 Vectors support `+`, `-`, `*`, `/` and `abs`. Offsets count elements of a C-contiguous array of any
-shape, and are not checked: pad rows to `padded(n, dtype)`.
+shape, and are not checked: pad rows to `padded(n)`.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,10 +14,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 from numpy.typing import DTypeLike
 
-from fastrecover_kernels.jit import Floats
+from fastrecover_kernels.jit import Floats, inline_kernel
 from fastrecover_kernels.numba_internals import array_data, hints
 
 BYTES = 64  # A cache line, and the widest register of any processor.
@@ -25,17 +26,15 @@ _I32 = ir.IntType(32)
 _INLINE = hints(callable_from_python=False)
 
 
-def padded(count: int, dtype: DTypeLike) -> int:
-    """The least whole number of vectors' worth of elements that holds `count`."""
-    width = BYTES // np.dtype(dtype).itemsize
-    return -(-count // width) * width
+@register_jitable
+def padded(count: int, width: int = WIDTH) -> int:
+    """The elements in the fewest whole vectors that hold `count`. There is at least one vector."""
+    return max(1, (count + width - 1) // width) * width
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Floats:
     """Zeros that start on a cache line, where a vector loads in one access instead of two."""
-    size = np.dtype(dtype).itemsize
-    for extent in shape:
-        size *= extent
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     raw = np.zeros(size + BYTES, np.uint8)
     skip = -raw.__array_interface__["data"][0] % BYTES
     return raw[skip : skip + size].view(dtype).reshape(shape)
@@ -262,3 +261,12 @@ def _abs(a: Any) -> Any:
         return _absolute(a)
 
     return apply if isinstance(a, Vector) else None
+
+
+@inline_kernel
+def dot(a: Floats, i: int, b: Floats, j: int, size: int) -> float:
+    """Of `size` float64 elements, a whole number of vectors, from offsets i and j."""
+    acc = splat(a, 0)
+    for at in range(0, size, WIDTH):
+        acc = acc + load(a, i + at) * load(b, j + at)
+    return total(acc)

@@ -301,6 +301,33 @@ def test_it_runs_on_a_numba_whose_private_parts_have_moved(tmp_path):
     assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["3.0", "0", "{}"]
 
 
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("codegen", "JITCodeLibrary"),
+        ("compiler", "Compiler"),
+        ("codegen.CPUCodeLibrary", "_optimize_final_module"),
+        ("codegen.CPUCodeLibrary", "_finalize_final_module"),
+        ("codegen.CodeLibrary", "_finalized"),
+    ],
+)
+def test_it_runs_on_a_numba_that_has_renamed_what_it_subclasses(tmp_path, module, name):
+    code = f"""
+        import numba.core.codegen, numba.core.compiler, numpy as np
+        numba.njit(lambda: 0)()
+        owner = numba.core.{module}
+        moved = owner.{name}
+        del owner.{name}
+        import fastrecover
+        from fastrecover_kernels.numba_internals import hints
+        from fastrecover_kernels.rows import fingerprints  # It calls an inlined step.
+        owner.{name} = moved  # numba's own code still uses the old name.
+        print("pipeline_class" in hints(callable_from_python=False))
+        print(len(set(fingerprints(np.eye(3)))))
+    """
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["False", "3"]
+
+
 def test_this_numba_knows_every_hint_and_reports_compiling():
     assert len(numba_internals.hints(callable_from_python=False)) == 5
 

@@ -14,11 +14,9 @@ from fastrecover import parallel
 from fastrecover.assumptions.closure import Assumption, Closure, Cover, Step, Suggestion
 from fastrecover.assumptions.concepts.box_cells import Cell, inverse_half_width, overlap
 from fastrecover.assumptions.pool import Contradiction, Pool
-from fastrecover.geometry.box_tree import box_tree
 from fastrecover.points import UNLABELLED
 from fastrecover.points.groups import groups
-from fastrecover_kernels.convex.boxes import locate
-from fastrecover_kernels.convex.region_assignment import BoxTree
+from fastrecover_kernels.convex.boxes import BoxTable, box_table, locate
 from fastrecover_kernels.jit import Floats, Ints
 
 
@@ -43,9 +41,8 @@ class Boxes(Assumption):
         return _BoxClosure(pool, rng)
 
 
-def _cover(tree: BoxTree | None, block: Floats, start: int, codes: Ints) -> None:
-    if tree:
-        parallel.run(locate, len(block), 20 + 5 * block.shape[1], block, tree, codes)
+def _cover(boxes: BoxTable, block: Floats, start: int, codes: Ints) -> None:
+    parallel.run(locate, len(block), 20 + boxes.size / 8, block, boxes, codes)
 
 
 class _BoxClosure(Closure):
@@ -138,8 +135,7 @@ class _BoxClosure(Closure):
         return Suggestion(np.array(chosen, np.int64), fringe=not len(self.low))
 
     def cover(self, rows: int, hold_back: bool) -> Cover:
-        with np.errstate(over="ignore"):  # An infinite spread only changes the tree's shape.
-            return partial(_cover, box_tree(self.low, self.high) if len(self.low) else None)
+        return partial(_cover, box_table(self.low, self.high))
 
     def justify(self, row: int, point: Floats, code: int, earlier: Ints) -> Step | None:
         values = self.pool.X[earlier]

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastrecover.assumptions.closure import Assumption, Closure, Cover, Step
 from fastrecover.assumptions.pool import Pool
+from fastrecover.parallel import slices
 from fastrecover.points import UNLABELLED, Points, as_points
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
@@ -66,15 +67,15 @@ class CustomRule(Assumption):
         members.flags.writeable = candidates.flags.writeable = False
         verdicts = np.empty(len(candidates), np.bool_)
         size = max(_CANDIDATES, _PAIRS // len(members))
-        for start in range(0, len(candidates), size):
-            piece = candidates[start : start + size]
+        for part in slices(len(candidates), size) if len(candidates) else ():
+            piece = candidates[part]
             found = np.asarray(self.rule(members, piece))
             if found.dtype != np.bool_ or found.shape != (len(piece),):
                 raise ValueError(
                     f"{self!r} must return one bool for each of {len(piece)} candidates, "
                     f"but returned {found.dtype} of shape {found.shape}"
                 )
-            verdicts[start : start + size] = found
+            verdicts[part] = found
         return verdicts
 
 

@@ -19,7 +19,6 @@ from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _FRINGE = 0.25  # A cluster's fringe is the rows that so much more gamma might reach.
 _BOX_SLACK = 0.1  # The rows about a cluster are listed afresh once it is this near the rest.
-_FOREIGN, _RELISTED = 2, 1.5  # Rows this far out on another's fringe wait for this much growth.
 _STRETCH = 1.1  # A vertex this much further out than a frame's first ones calls for a new frame.
 _DOUBT = 1e-5  # What float32 leaves in a slab's bound.
 
@@ -49,7 +48,6 @@ class HullCluster:
         self._size = len(seeds)  # Of the cluster.
         self._nearby = seeds[:0]
         self._nearby_for: tuple[int, Floats, Floats] | None = None  # A pool size and a box.
-        self._relist_at = np.inf  # The size at which rows that were unlisted may have come near.
         self._rebuild(seeds)
         self._thinned = len(seeds)  # How many vertices there were when they were last chosen.
 
@@ -140,17 +138,13 @@ class HullCluster:
         pool, region, known = self.pool, self.region, self._nearby_for
         low, high = region.box(region.gamma + _BOX_SLACK)
         holds = known and (known[1] <= low).all() and (high <= known[2]).all()
-        if not (known and holds and known[0] == len(pool) and self._size < self._relist_at):
+        if not (known and holds and known[0] == len(pool)):
             box = region.box(2 * region.gamma + 2 * _FRINGE)
             self._nearby, self._nearby_for = self.selector.within(*box), (len(pool), *box)
-            self._relist_at = np.inf
-        rows = self._nearby[self._is_target(self._nearby)]
+        rows = self._nearby = self._nearby[self._is_target(self._nearby)]
         Y, norms = region.frame.locate(pool.X, rows)
         most = max(_STRETCH, 1 + _FRINGE / (0.5 + region.gamma)) ** 2 * region.outer
         near = np.flatnonzero(norms <= most)
-        self._nearby = rows[(norms <= _FOREIGN * most) | ~self.selector.claimed(rows, self.code)]
-        if len(self._nearby) < len(rows):
-            self._relist_at = min(self._relist_at, _RELISTED * self._size)
         table = region.levels.program(np.float32).table if len(near) else _NO_VERTICES
         return Slabs(rows[near], Y.take(near, axis=0)[:, : region.frame.rank], table)
 

@@ -13,9 +13,9 @@ from fastrecover import parallel
 from fastrecover.assumptions.closure import Cover
 from fastrecover.assumptions.hull.expanded_hull import ExpandedHull
 from fastrecover.assumptions.hull.inner_ellipsoid import inner_ellipsoid
-from fastrecover.geometry.box_tree import box_tree
 from fastrecover.geometry.frame import stack
 from fastrecover.points.groups import rows_by_code
+from fastrecover_kernels.convex.boxes import box_table
 from fastrecover_kernels.convex.frame import Charts
 from fastrecover_kernels.convex.region_assignment import assign_regions
 from fastrecover_kernels.jit import Floats, Ints
@@ -86,7 +86,7 @@ class HullCover:
         balls = [cluster.ball for cluster in clusters.values()]
         gamma = self.regions[0][0].gamma * (_HELD_BACK if hold_back else 1)
         low, high = np.array([first.box(gamma) for first, *_ in self.regions]).transpose(1, 0, 2)
-        self.tree, self.charts = box_tree(low, high), stack(balls)
+        self.boxes, self.charts = box_table(low, high), stack([ball.charts for ball in balls])
         self.inner = np.array([ball.inner for ball in balls])
         self.outer = (np.array([max(ball.radius, 1) for ball in balls]) * (1 + 2 * gamma)) ** 2
 
@@ -94,8 +94,8 @@ class HullCover:
         if not self.regions:
             return
         likeliest = np.empty(len(block), np.int32)
-        cost = 10 + self.charts.axes[0].size / 8
-        arguments = block, self.tree, self.charts, self.inner, self.outer, self.labels, codes
+        cost = 10 + (self.boxes.size + self.charts.axes[0].size) / 8
+        arguments = block, self.boxes, self.charts, self.inner, self.outer, self.labels, codes
         parallel.run(assign_regions, len(block), cost, *arguments, likeliest)
         for c, rows in enumerate(rows_by_code(likeliest, len(self.regions))):
             for region in self.regions[c]:

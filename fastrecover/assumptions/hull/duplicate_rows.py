@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastrecover.assumptions.pool import Pool
-from fastrecover.geometry.duplicates import first_equal
 from fastrecover.points import UNLABELLED
+from fastrecover.points.groups import first_equal
 from fastrecover.validation import frozen
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.rows import fingerprints

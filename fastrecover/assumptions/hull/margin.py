@@ -4,20 +4,25 @@ K is the hull of the cluster's known rows, and grows with each row that joins. `
 one cluster, `expanded_hull.py` decides each row, and `query_selector.py` chooses the questions.
 """
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from fastrecover.assumptions.closure import Closure, Cover, MarginAssumption, Step, Suggestion
+from fastrecover.assumptions.closure import (
+    Closure,
+    Cover,
+    MarginAssumption,
+    Step,
+    Suggestion,
+    warn_if_wide,
+)
 from fastrecover.assumptions.hull.cluster import HullCluster
 from fastrecover.assumptions.hull.cover import HullCover
 from fastrecover.assumptions.hull.duplicate_rows import DuplicateRows
 from fastrecover.assumptions.hull.query_selector import QuerySelector
 from fastrecover.assumptions.pool import Pool
-from fastrecover.errors import CostWarning
 from fastrecover.geometry.frame import Frame, check_width
 from fastrecover.geometry.hull_margin import hull_margin
 from fastrecover.geometry.level import Levels
@@ -27,7 +32,6 @@ from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats, Ints
 
 _WIDE = 16  # Below this many columns, a cluster's first m + 1 questions are no burden.
-_ROWS_A_COLUMN = 50  # With fewer, ten clusters already need a good share of the rows.
 _LIKELY = 8  # So many of a point's nearest clusters are also ranked by their shape.
 # A round is this part of the streak, over the number of columns: in few, its rows would prove one
 # another. It has limits, as the answer that sets off a flood wastes the rest of it.
@@ -66,16 +70,13 @@ class HullMargin(MarginAssumption):
     def bind(self, X: Any) -> tuple[Self, Points]:
         points = as_points(X)
         check_width(points.m, "X")
-        if self.stated and points.m >= _WIDE and 0 < points.n < _ROWS_A_COLUMN * points.m:
-            rank = Frame(points.take(np.arange(min(points.n, 2 * _WIDE)))).rank
-            if rank >= min(_WIDE, points.n - 1):
-                warnings.warn(
-                    f"HullMargin needs up to {points.m + 1:,} questions for each cluster before it "
-                    f"proves anything, and X has only {points.n:,} rows: expect many of them to be "
-                    "asked. Fewer columns, or MetricMargin, would cost less.",
-                    CostWarning,
-                    stacklevel=2,
-                )
+        if self.stated:
+            remark = (
+                f"HullMargin needs up to {points.m + 1:,} questions for each cluster before it "
+                f"proves anything, and X has only {points.n:,} rows: expect many of them to be "
+                "asked. Fewer columns, or MetricMargin, would cost less."
+            )
+            warn_if_wide(points, _WIDE, remark)
         return self, points
 
     def closure(self, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator) -> Closure:

@@ -13,9 +13,10 @@ from fastrecover import parallel
 from fastrecover.assumptions.closure import Suggestion
 from fastrecover.assumptions.pool import Pool
 from fastrecover.geometry.frame import unit_scale
+from fastrecover.metrics.farthest_first import farthest_first
 from fastrecover.points import UNLABELLED
 from fastrecover_kernels.convex.pool_passes import in_box, off_plane, update_nearest
-from fastrecover_kernels.jit import Bools, Floats, Ints
+from fastrecover_kernels.jit import Floats, Ints
 
 _CANDIDATES = 4096  # A sample this large has a row nearly as far out as any.
 _FARTHEST = 1e100  # Scaled values are clipped to this, so that their squares add up.
@@ -29,7 +30,8 @@ class QuerySelector:
     def __init__(self, pool: Pool) -> None:
         self.pool = pool
         self._columns: Floats = np.empty((pool.X.shape[1], 0))
-        self._near, self._owner = self._blank(0)  # The nearest answer's squared distance and code.
+        # The nearest answer's squared distance and code.
+        self._near, self._owner = np.empty(0), np.empty(0, np.int32)
         # For a row on a fringe, its level there and that cluster. It is -inf for the other rows.
         self._levels, self._fringe_of = np.empty(0, np.float32), np.empty(0, np.int32)
         self._distant: Ints = np.empty(0, np.int64)  # Holds every askable row that is on no fringe.
@@ -48,8 +50,7 @@ class QuerySelector:
             self._spread = np.where(spread > 0, spread, 1.0)
         fresh = self._scaled(X[old:])
         self._columns = np.ascontiguousarray(np.concatenate([self._columns, fresh], axis=1))
-        near, owner = self._blank(fresh.shape[1])
-        self._lower(fresh, self._answers, near, owner)
+        near, owner = self._nearest(fresh, self._answers, self.pool.codes[self._answers])
         self._near, self._owner = np.append(self._near, near), np.append(self._owner, owner)
         self._levels = np.pad(self._levels, (0, len(near)), constant_values=-np.inf)
         self._fringe_of = np.pad(self._fringe_of, (0, len(near)), constant_values=UNLABELLED)
@@ -73,11 +74,6 @@ class QuerySelector:
         positions = positions[nearer]
         self._levels[positions], self._fringe_of[positions] = levels[nearer], code
 
-    def claimed(self, positions: Ints, code: int) -> Bools:
-        """Which rows are on the fringe of another cluster than this."""
-        owners = self._fringe_of[positions]
-        return (owners != UNLABELLED) & (owners != code)
-
     def within(self, low: Floats, high: Floats) -> Ints:
         """The positions in a box, and perhaps a few on its edge. Copies follow their originals."""
         found = in_box(self._columns, *self._scaled(np.array([low, high])).T.copy())
@@ -97,8 +93,8 @@ class QuerySelector:
         if len(pending):
             distant = np.setdiff1d(distant, pending, assume_unique=True)
         if len(distant):
-            self._lower(self._columns, self._answers[self._read :], self._near, self._owner)
-            self._read = len(self._answers)
+            new, self._read = self._answers[self._read :], len(self._answers)
+            self._nearest(self._columns, new, pool.codes[new], (self._near, self._owner))
         chosen: list[int] = []
         spanned, owners = [], self._owner[distant]
         for code, corners in spanning:
@@ -127,17 +123,14 @@ class QuerySelector:
         If they are `ranked`, answers are ignored, and each choice gives way to the best near it.
         """
         rows = rows[~np.isin(rows, taken)]
-        columns, (near, cells) = self._columns.take(rows, axis=1), self._blank(len(rows))
-        near = near if ranked else self._near[rows]
-        self._lower(columns, taken, near, cells, np.full(len(taken), -1, np.int32))
-        picks: list[int] = []
-        for cell in range(min(count, len(rows))):
-            picks.append(best := int(near.argmax()))
-            self._lower(columns, rows[[best]].tolist(), near, cells, np.array([cell], np.int32))
-            near[best], cells[best] = -1, cell
+        columns = self._columns.take(rows, axis=1)
+        gaps = np.minimum(self._nearest(columns, taken)[0], np.inf if ranked else self._near[rows])
+        picks = farthest_first(gaps, count, lambda at: self._nearest(columns, [rows[at]])[0])
         if ranked:
+            cells = self._nearest(columns, [*taken, *rows[picks]])[1]
+            cells[picks] = len(taken) + np.arange(len(picks))
             numbers, firsts = np.unique(cells, return_index=True)
-            picks = sorted(firsts[numbers >= 0].tolist())
+            picks = sorted(firsts[numbers >= len(taken)].tolist())
         return rows[picks].tolist()
 
     def _outermost(self, count: int, pending: Ints) -> Ints:
@@ -153,20 +146,16 @@ class QuerySelector:
         rows = rows[np.argpartition(-levels[rows], most)[:most]] if len(rows) > most else rows
         return rows[np.argsort(-levels[rows], kind="stable")]
 
-    @staticmethod
-    def _blank(size: int) -> tuple[Floats, Ints]:
-        return np.full(size, np.inf), np.full(size, UNLABELLED, np.int32)
+    def _nearest(
+        self, columns: Floats, positions: Sequence[int], codes: Any = None, known: Any = None
+    ) -> tuple[Floats, Ints]:
+        """Each column's squared distance from the nearest of these positions, and that one's code.
 
-    def _lower(
-        self,
-        columns: Floats,
-        positions: Sequence[int],
-        near: Floats,
-        owner: Ints,
-        codes: Any = None,
-    ) -> None:
-        if positions:
-            centres = self._columns.T[positions].copy("C")
-            codes = self.pool.codes[positions] if codes is None else codes
-            cost = (centres.size + 2 * len(codes)) / 8
-            parallel.run(update_nearest, len(near), cost, columns, centres, codes, near, owner)
+        Codes count from 0 by default. An earlier result, `known`, is brought up to date in place.
+        """
+        size, centres = columns.shape[1], self._columns.T[positions].copy("C")
+        near, owner = known or (np.full(size, np.inf), np.full(size, UNLABELLED, np.int32))
+        codes = np.arange(len(positions), dtype=np.int32) if codes is None else codes
+        cost = (centres.size + 2 * len(codes)) / 8
+        parallel.run(update_nearest, size, cost, columns, centres, codes, near, owner)
+        return near, owner

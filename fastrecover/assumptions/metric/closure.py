@@ -6,6 +6,8 @@ that was computed proves a row: the choice of questions can cost a question, nev
 """
 
 from collections.abc import Hashable, Sequence
+from functools import partial
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from fastrecover.assumptions.closure import Closure, Cover, Step, Suggestion
 from fastrecover.assumptions.metric.cluster import SEED_ANSWERS, Cluster, MetricCover
 from fastrecover.assumptions.metric.targets import Targets
 from fastrecover.assumptions.pool import Contradiction, Pool
+from fastrecover.metrics.farthest_first import farthest_first
 from fastrecover.metrics.forms import Metrics
 from fastrecover.metrics.neighbours import Index
 from fastrecover.metrics.pseudometrics import Metric
@@ -22,7 +25,6 @@ from fastrecover_kernels.metric.ball_tree import GONE
 
 _FRINGE = 0.02  # With this share of the pool open, the rows are taken for a known cluster's edge.
 _WIDE_FRINGE, _FRINGE_ANSWERS = 0.25, 4  # Or this share, once more answers have left them open.
-_OUTLYING = 0.25  # Open rows that are under this share of their nearest cluster can wait.
 _SAMPLE, _LEAST_SAMPLE = 4096, 4  # Rows in all, and of each cluster, that stand for it in ranking.
 _WINDOW, _BARREN = 256, 2  # So many answers are barren if each adds fewer members than this,
 _SETTLED = 16  # once clusters have this many answers each, and so nearly their full diameters.
@@ -147,6 +149,8 @@ class MetricClosure(Closure):
     def _prove_missed(self, position: int) -> bool:
         """Prove a row that a truncated flood missed, if it did, and the others missed near it."""
         pool, targets = self.pool, self.targets
+        if not targets.truncated:
+            return False
         cell = code = int(targets.nearest[targets.slots[position]])
         likely = code != UNLABELLED and self.clusters[code].witness(pool.X, pool.X[position])
         if not likely and (code := self._reached_by(position)) == UNLABELLED:
@@ -170,44 +174,35 @@ class MetricClosure(Closure):
             settled = len(self._added) >= _SETTLED * len(self.clusters)
             self._barren = settled and members - self._window[1] < _BARREN * answers
             self._window = len(self._added), members
-        if self._barren and self._measured:
-            return self._at_random(count, pending)
-        recent: dict[Metric, list[int]] = {}
-        for position in self._added[self._measured :]:
-            recent.setdefault(self.clusters[pool.codes[position]].metric, []).append(position)
-        for metric, positions in recent.items():
-            targets.note_answers(np.array(positions), metric, self._unit(metric))
-        self._measured = len(self._added)
-        gaps = targets.gaps.copy() if count > 1 or len(pending) else targets.gaps
-        for position in pending.tolist():
-            self._expect(gaps, position)
-        chosen: list[int] = []
-        busy = set(targets.nearest[targets.slots[pending]].tolist())
-        while len(chosen) < count and (position := self._choose(gaps, busy)) >= 0:
-            chosen.append(position)
-            if len(chosen) < count:
-                self._expect(gaps, position)
+        barren = self._barren and self._measured
+        chosen = self._at_random(count, pending) if barren else self._spread_out(count, pending)
         chosen = [position for position in chosen if pool.codes[position] == UNLABELLED]
-        left = int(np.count_nonzero(targets.gaps >= 0))
+        left = pool.unlabelled if barren else int(np.count_nonzero(targets.gaps >= 0))
         fringe = bool(chosen) and self._fringe(chosen[0], left)
         return Suggestion(np.array(chosen, np.int64), fringe)
 
-    def _at_random(self, count: int, pending: Ints) -> Suggestion:
-        """Random rows, as keeping the gaps up costs a search of the pool for each answer.
+    def _spread_out(self, count: int, pending: Ints) -> list[int]:
+        targets, slots = self.targets, self.targets.slots[pending]
+        recent: dict[Metric, list[int]] = {}
+        for position in self._added[self._measured :]:
+            recent.setdefault(self.clusters[self.pool.codes[position]].metric, []).append(position)
+        for metric, positions in recent.items():
+            targets.note_answers(np.array(positions), metric, self._unit(metric))
+        self._measured, gaps = len(self._added), targets.gaps.copy()
+        for slot in slots[slots >= 0].tolist():
+            np.minimum(gaps, self._distances(slot), out=gaps)
+            gaps[slot] = -1.0
+        choose = partial(self._choose, set(targets.nearest[slots].tolist()))
+        return targets.positions[farthest_first(gaps, count, self._distances, choose)].tolist()
+
+    def _at_random(self, count: int, pending: Ints) -> list[int]:
+        """Random rows, as keeping the gaps up costs a scan of the pool for each answer.
 
         With the diameters known, each connected set of rows costs one question in any order.
         """
-        pool, targets, waiting = self.pool, self.targets, set(pending.tolist())
-        chosen: list[int] = []
-        for position in targets.queue(self.rng):
-            if position in waiting or (targets.truncated and self._prove_missed(position)):
-                continue
-            chosen.append(position)
-            if len(chosen) == count:
-                break
-        chosen = [position for position in chosen if pool.codes[position] == UNLABELLED]
-        fringe = bool(chosen) and self._fringe(chosen[0], pool.unlabelled)
-        return Suggestion(np.array(chosen, np.int64), fringe)
+        waiting = set(pending.tolist())
+        rows = (position for position in self.targets.queue(self.rng) if position not in waiting)
+        return list(islice(filterfalse(self._prove_missed, rows), count))
 
     def _fringe(self, position: int, left: int) -> bool:
         """Whether the `left` open rows look like a known cluster's edge, and not a new cluster."""
@@ -222,46 +217,31 @@ class MetricClosure(Closure):
         tried = cluster.answers > _FRINGE_ANSWERS and not cluster.stalled
         return tried and left < _WIDE_FRINGE * len(self.pool)
 
-    def _choose(self, gaps: Floats, busy: set[int]) -> int:
-        """An askable position, or -1. `busy` holds the clusters that a question is aimed at."""
+    def _choose(self, busy: set[int], gaps: Floats) -> int:
+        """An askable slot, if any. `busy` holds the clusters that a question is aimed at."""
         targets = self.targets
-        while len(gaps) and gaps[slot := int(gaps.argmax())] >= 0:
+        while gaps[slot := int(gaps.argmax())] >= 0:
             if gaps[slot] == np.inf:
                 slot = int(self.rng.choice(np.flatnonzero(gaps == np.inf)))
-            slot = self._defer(gaps, slot)
-            position, code = int(targets.positions[slot]), int(targets.nearest[slot])
+            code = int(targets.nearest[slot])
             if code != UNLABELLED and code not in busy and self.clusters[code].needs_seed:
                 # A random row of its cell most likely lies where the cluster is dense.
-                position = int(self.rng.choice(targets.cell(code, gaps)))
-                slot = targets.slots[position]
+                slot = targets.slots[self.rng.choice(targets.cell(code, gaps))]
+            position = int(targets.positions[slot])
             if self.pool.asked[position]:  # "Don't know" is the one answer that is never added.
                 gaps[slot] = targets.gaps[slot] = -1.0
-            elif targets.truncated and self._prove_missed(position):
+            elif self._prove_missed(position):
                 gaps[targets.gaps < 0] = -1.0
             else:
                 busy.add(code)
-                return position
-        return -1
+                break
+        return slot
 
-    def _defer(self, gaps: Floats, slot: int) -> int:
-        """Put off an outlying row while some cluster has yet to flood: later rows may prove it."""
-        nearest, cluster = self.targets.nearest, self.clusters.get(self.targets.nearest[slot])
-        if cluster is None or cluster.stalled:
-            return slot
-        starting = [code for code, other in self.clusters.items() if other.may_start]
-        if not starting or len(self.targets.cell(nearest[slot], gaps)) > _OUTLYING * cluster.size:
-            return slot
-        others = np.where(np.isin(nearest, starting), gaps, -1.0)
-        return int(others.argmax()) if others.max() >= 0 else slot
-
-    def _expect(self, gaps: Floats, position: int) -> None:
-        """Lower the gaps as the answer to a question will, so that the next is asked elsewhere."""
-        slot = self.targets.slots[position]
-        if slot >= 0:
-            gaps[slot] = -1.0
-            code = int(self.targets.nearest[slot])
-            metric = self.metrics.distinct[0] if code == UNLABELLED else self.clusters[code].metric
-            self.targets.lower_gaps(gaps, position, metric, self._unit(metric))
+    def _distances(self, slot: int) -> Floats:
+        """From a row to every slot, in the metric of the cluster that it is likely to be in."""
+        code = int(self.targets.nearest[slot])
+        metric = self.metrics.distinct[0] if code == UNLABELLED else self.clusters[code].metric
+        return self.targets.distances(self.targets.positions[slot], metric, self._unit(metric))
 
     def _unit(self, metric: Metric) -> float:
         """The extent of the data under a metric, by which distances under several compare."""

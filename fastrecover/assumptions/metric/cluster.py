@@ -67,14 +67,9 @@ class Cluster:
         return self.size <= _STALLED * self.answers
 
     @property
-    def may_start(self) -> bool:
-        """Whether it is stalled, but another answer or two may well start a flood."""
-        return self.answers <= SEED_ANSWERS and self.stalled
-
-    @property
     def needs_seed(self) -> bool:
         """Whether it has a diameter, but from outlying answers that reach no other row."""
-        return self.may_start and self.reach > 0
+        return self.answers <= SEED_ANSWERS and self.stalled and self.reach > 0
 
     def sample(self, size: int) -> Ints:
         return self.members[:: 1 + len(self.members) // size]

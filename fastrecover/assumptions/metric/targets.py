@@ -15,7 +15,7 @@ from fastrecover.points import UNLABELLED
 from fastrecover_kernels.jit import Floats, Ints
 from fastrecover_kernels.metric.ball_tree import GONE
 
-_MANY = 24  # From this many answers on, it is quicker to search them than to search around each.
+_MANY = 24  # From this many answers on, it is quicker to search them than to measure from each.
 _MOST_TREES = 8  # With more metrics than this, each is searched too seldom to repay a tree.
 
 
@@ -91,7 +91,9 @@ class Targets:
         X, codes = self.pool.X, self.pool.codes
         if len(answers) < _MANY:
             for position in answers.tolist():
-                self.nearest[self.lower_gaps(self.gaps, position, metric, unit)] = codes[position]
+                lengths = self.distances(position, metric, unit)
+                nearer = lengths < self.gaps
+                self.gaps[nearer], self.nearest[nearer] = lengths[nearer], codes[position]
             return
         slots = np.flatnonzero(self.gaps > 0)
         index, rows = metric.quick_index(X, answers), X.take(self.positions[slots], axis=0)
@@ -99,14 +101,9 @@ class Targets:
         slots, hit = slots[found >= 0], found >= 0
         self.gaps[slots], self.nearest[slots] = lengths[hit] / unit, codes[answers[found[hit]]]
 
-    def lower_gaps(self, gaps: Floats, position: int, metric: Metric, unit: float) -> Ints:
-        """Lower some `gaps` for a question at `position`, and return the slots where they fell."""
-        widest = float(gaps.max(initial=-1.0))
-        if widest <= 0:
-            return np.empty(0, np.int64)
-        point = self.pool.X[position : position + 1]
-        slots, lengths = self.index(metric).around(point, widest * unit)
-        lengths /= unit
-        nearer = lengths < gaps[slots]
-        gaps[slots[nearer]] = lengths[nearer]
-        return slots[nearer]
+    def distances(self, position: int, metric: Metric, unit: float) -> Floats:
+        """From a position to each slot. They are infinite where the gap cannot fall."""
+        X, slots = self.pool.X, np.flatnonzero(self.gaps > 0)
+        lengths = np.full(len(self.gaps), np.inf)
+        lengths[slots] = metric.from_rows(X, self.positions[slots], X[position, None])[:, 0] / unit
+        return lengths

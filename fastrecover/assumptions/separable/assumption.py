@@ -1,6 +1,5 @@
 """The assumption that a hyperplane strictly separates every two clusters."""
 
-import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,17 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrecover.assumptions.closure import Assumption, Closure
+from fastrecover.assumptions.closure import Assumption, Closure, warn_if_wide
 from fastrecover.assumptions.pool import Pool
 from fastrecover.assumptions.separable.closure import SeparableClosure
-from fastrecover.errors import CostWarning
-from fastrecover.geometry.frame import Frame, check_width
+from fastrecover.geometry.frame import check_width
 from fastrecover.points import Points, as_points
 from fastrecover.validation import as_count
 from fastrecover_kernels.jit import Floats, Ints
 
 _WIDE = 32  # Below this rank, the questions for one border are no burden.
-_ROWS_A_COLUMN = 50  # A border costs 10 to 20 questions a column, so a few take most of these.
 
 
 @dataclass(frozen=True)
@@ -56,15 +53,13 @@ class Separable(Assumption):
     def bind(self, X: Any) -> tuple[Self, Points]:
         points = as_points(X)
         check_width(points.m, "X")
-        few = self.k != 1 and points.m >= _WIDE and _WIDE < points.n < _ROWS_A_COLUMN * points.m
-        if few and Frame(points.take(np.arange(_WIDE + 1))).rank == _WIDE:
-            warnings.warn(
+        if self.k != 1:
+            remark = (
                 f"Separable needs about ten questions a column for each border, and X has only "
                 f"{points.n:,} rows in {points.m:,} columns: expect many of them to be asked. "
-                "Fewer columns, or no assumption, would cost less.",
-                CostWarning,
-                stacklevel=2,
+                "Fewer columns, or no assumption, would cost less."
             )
+            warn_if_wide(points, _WIDE, remark)
         return self, points
 
     def closure(self, pool: Pool, classes: Sequence[Hashable], rng: np.random.Generator) -> Closure:

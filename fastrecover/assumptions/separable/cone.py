@@ -27,7 +27,7 @@ _WHITENING_ROUNDS = 2  # Further rounds cost more than the LPs that a rounder po
 def lift(frame: Frame, X: Floats) -> Floats:
     """(1, coordinates) scaled to length 1 and padded with zeros; all zeros off the frame."""
     coordinates, norms = frame.locate(X)
-    Y = np.zeros((len(X), padded(frame.rank + 1, np.float64)))
+    Y = np.zeros((len(X), padded(frame.rank + 1)))
     coordinates[np.isinf(norms)] = 0.0
     Y[:, 0] = 1 / np.sqrt(1 + norms)
     np.multiply(coordinates[:, : frame.rank], Y[:, :1], out=Y[:, 1 : frame.rank + 1])

@@ -47,7 +47,7 @@ class VersionSpaces:
     def __init__(self, basis: Floats) -> None:
         self.frame, self.error = frame_of(basis)
         d = self.frame.rank + 1
-        size = padded(d, np.float64)
+        size = padded(d)
         self.X: Floats = basis[:0].copy()
         self.Y: Floats = np.empty((0, size))
         self.codes, self.k = np.empty(0, np.int64), 0
@@ -190,15 +190,15 @@ class VersionSpaces:
         if not self.k:
             return codes
         size = _BLOCK_BITS // max(self.k, self.Y.shape[1] * self.Y.itemsize)
-        for start in range(0, len(X), size):
-            part = X[start : start + size]
+        for run in parallel.slices(len(X), size):
+            part, found = X[run], codes[run]
             Y, possible = lift(self.frame, part), np.ones((len(part), self.k), np.bool_)
             rows = np.flatnonzero(Y[:, 0])
             if complete:
                 self.eliminate(part, Y, rows, possible)
                 rows = rows[possible[rows].sum(axis=1) == 1]
-                codes[start + rows] = possible[rows].argmax(axis=1)
+                found[rows] = possible[rows].argmax(axis=1)
                 continue
             for winner, places in groups(self.winners(Y, rows, possible)):
-                codes[start + rows[places][self.in_hull(winner, part, rows[places])]] = winner
+                found[rows[places][self.in_hull(winner, part, rows[places])]] = winner
         return codes

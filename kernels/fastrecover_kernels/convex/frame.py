@@ -12,9 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel, kernel
-from fastrecover_kernels.simd import WIDTH, load, load_scalar, prefetch, splat, store, total
+from fastrecover_kernels.simd import (
+    WIDTH,
+    dot,
+    load,
+    load_scalar,
+    padded,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 
-MOST_EXPONENT = 1000  # Of a scale, either way, so that it and its inverse are normal numbers.
+_MOST_EXPONENT = 1000  # Of a scale, either way, so that it and its inverse are normal numbers.
 _AHEAD = 16  # Rows between a prefetch and its use: about one trip to memory.
 
 
@@ -30,19 +40,6 @@ class Charts(NamedTuple):
     span: Floats  # (k, R, M); an orthonormal basis of the affine hull, in those units
     thickness: Floats  # (k,); the squared distance from that hull which noise explains
     reach: Floats  # (k,); the squared norm past which that distance widens
-
-
-@inline_kernel
-def _pad(count: int) -> int:
-    return max(1, (count + WIDTH - 1) // WIDTH) * WIDTH
-
-
-@inline_kernel
-def _dot(a: Floats, i: int, b: Floats, j: int, size: int) -> float:
-    acc = splat(a, 0)
-    for at in range(0, size, WIDTH):
-        acc = acc + load(a, i + at) * load(b, j + at)
-    return total(acc)
 
 
 @inline_kernel
@@ -67,25 +64,25 @@ def _offset(X: Floats, row: int, charts: Charts, c: int, j: int) -> float:
 @inline_kernel
 def place(X: Floats, row: int, charts: Charts, c: int, out: Floats, at: int) -> float:
     """Write the coordinates of X[row] in chart c at flat offset `at`; return their squared norm."""
-    m, padded = X.shape[1], charts.shift.shape[1]
-    squares, wide = splat(out, 0), padded - padded % (4 * WIDTH)
+    m, stride = X.shape[1], charts.shift.shape[1]
+    squares, wide = splat(out, 0), stride - stride % (4 * WIDTH)
     for part in range(0, wide, 4 * WIDTH):  # Four sums at once, as each waits on its last term.
-        s, shift = c * padded + part, charts.shift
+        s, shift = c * stride + part, charts.shift
         y0, y1 = load(shift, s), load(shift, s + WIDTH)
         y2, y3 = load(shift, s + 2 * WIDTH), load(shift, s + 3 * WIDTH)
         for j in range(m):
-            u, s = splat(out, _offset(X, row, charts, c, j)), (c * m + j) * padded + part
+            u, s = splat(out, _offset(X, row, charts, c, j)), (c * m + j) * stride + part
             y0, y1 = y0 + u * load(charts.axes, s), y1 + u * load(charts.axes, s + WIDTH)
             y2 = y2 + u * load(charts.axes, s + 2 * WIDTH)
             y3 = y3 + u * load(charts.axes, s + 3 * WIDTH)
         for i, y in enumerate((y0, y1, y2, y3)):
             store(out, at + part + i * WIDTH, y)
             squares = squares + y * y
-    for part in range(wide, padded, WIDTH):
-        y = load(charts.shift, c * padded + part)
+    for part in range(wide, stride, WIDTH):
+        y = load(charts.shift, c * stride + part)
         for j in range(m):
             u = _offset(X, row, charts, c, j)
-            y = y + splat(y, u) * load(charts.axes, (c * m + j) * padded + part)
+            y = y + splat(y, u) * load(charts.axes, (c * m + j) * stride + part)
         store(out, at + part, y)
         squares = squares + y * y
     return total(squares)
@@ -94,7 +91,7 @@ def place(X: Floats, row: int, charts: Charts, c: int, out: Floats, at: int) -> 
 @inline_kernel
 def off_hull(X: Floats, row: int, charts: Charts, c: int, norm: float, work: Floats) -> float:
     """The squared distance of X[row] from the affine hull; at most 1 where noise explains it."""
-    m, padded = X.shape[1], work.size
+    m, stride = X.shape[1], work.size
     if charts.rank[c] == m:
         return 0.0
     for j in range(m):
@@ -102,11 +99,11 @@ def off_hull(X: Floats, row: int, charts: Charts, c: int, norm: float, work: Flo
             return np.inf
         work[j] = _offset(X, row, charts, c, j) * charts.gain[c, j]
     for i in range(charts.rank[c]):
-        at = (c * charts.span.shape[1] + i) * padded
-        _subtract(work, 0, _dot(work, 0, charts.span, at, padded), charts.span, at, padded)
+        at = (c * charts.span.shape[1] + i) * stride
+        _subtract(work, 0, dot(work, 0, charts.span, at, stride), charts.span, at, stride)
     # The set's own noise tilts its hull, which shows more the further out a point lies.
     lever = max(1.0, norm / charts.reach[c]) if norm > 0 else 1.0
-    return _dot(work, 0, work, 0, padded) / (charts.thickness[c] * lever)
+    return dot(work, 0, work, 0, stride) / (charts.thickness[c] * lever)
 
 
 @ParallelKernel
@@ -134,6 +131,16 @@ def locate(
 
 
 @kernel
+def unit_scales(sizes: Floats) -> Floats:
+    """The power of two that takes each size to about 1."""
+    scales = np.empty(len(sizes))
+    for i, size in enumerate(sizes):
+        exponent = min(max(math.frexp(size)[1], -_MOST_EXPONENT), _MOST_EXPONENT)
+        scales[i] = math.ldexp(1.0, -exponent)
+    return scales
+
+
+@kernel
 def measure_columns(
     V: Floats, noise: float, least: float, most: float, exact_below: float
 ) -> tuple[Floats, Floats, Floats, Bools]:
@@ -143,15 +150,12 @@ def measure_columns(
     A column of whole numbers below `exact_below` is exact: it has only the `least`.
     """
     count, m = V.shape
-    scale, gain = np.zeros((1, m)), np.zeros((1, _pad(m)))
     size, spread, exact = np.zeros(m), np.zeros(m), np.ones(m, np.bool_)
     for i in range(count):
         for j in range(m):
             size[j] = max(size[j], abs(V[i, j]))
             exact[j] &= np.floor(V[i, j]) == V[i, j]
-    for j in range(m):
-        exponent = min(max(math.frexp(size[j])[1], -MOST_EXPONENT), MOST_EXPONENT)
-        scale[0, j] = math.ldexp(1.0, -exponent)
+    scale, gain = unit_scales(size).reshape(1, m), np.zeros((1, padded(m)))
     for i in range(count):
         for j in range(m):
             spread[j] = max(spread[j], abs(V[i, j] * scale[0, j] - V[0, j] * scale[0, j]))
@@ -172,9 +176,9 @@ def find_span(V: Floats, scale: Floats, gain: Floats, flat: float) -> tuple[Floa
     Returns the basis, each row's components (below a row of ones), and the rows of a large simplex.
     """
     count, m = V.shape
-    padded, most = _pad(m), min(m, count - 1)
-    Z, span = np.zeros((count, padded)), np.zeros((1, _pad(most), padded))
-    components, corners = np.zeros((most + 1, _pad(count))), np.zeros(most + 1, np.int64)
+    stride, most = padded(m), min(m, count - 1)
+    Z, span = np.zeros((count, stride)), np.zeros((1, padded(most), stride))
+    components, corners = np.zeros((most + 1, padded(count))), np.zeros(most + 1, np.int64)
     for i in range(count):
         components[0, i] = 1.0
         for j in range(m):
@@ -183,21 +187,21 @@ def find_span(V: Floats, scale: Floats, gain: Floats, flat: float) -> tuple[Floa
     while rank < most:
         best, furthest = flat, -1
         for i in range(count):
-            distance = _dot(Z, i * padded, Z, i * padded, padded)
+            distance = dot(Z, i * stride, Z, i * stride, stride)
             if distance > best:
                 best, furthest = distance, i
         if furthest < 0:
             break
-        at = rank * padded
-        _subtract(span, at, -1.0, Z, furthest * padded, padded)
-        for earlier in range(0, at, padded):  # A second pass keeps the basis orthogonal.
-            _subtract(span, at, _dot(span, at, span, earlier, padded), span, earlier, padded)
-        _divide(span, at, np.sqrt(_dot(span, at, span, at, padded)), padded)
+        at = rank * stride
+        _subtract(span, at, -1.0, Z, furthest * stride, stride)
+        for earlier in range(0, at, stride):  # A second pass keeps the basis orthogonal.
+            _subtract(span, at, dot(span, at, span, earlier, stride), span, earlier, stride)
+        _divide(span, at, np.sqrt(dot(span, at, span, at, stride)), stride)
         rank += 1
         corners[rank] = furthest
         for i in range(count):
-            components[rank, i] = _dot(Z, i * padded, span, at, padded)
-            _subtract(Z, i * padded, components[rank, i], span, at, padded)
+            components[rank, i] = dot(Z, i * stride, span, at, stride)
+            _subtract(Z, i * stride, components[rank, i], span, at, stride)
     return span, components, corners[: rank + 1]
 
 
@@ -209,10 +213,10 @@ def whiten(
 
     The first row is all ones, so this also centres. Returns `shift`, `axes` and the weights.
     """
-    size, padded, tracked = C.shape[1], span.shape[2], span.shape[2] + WIDTH
+    size, stride, tracked = C.shape[1], span.shape[2], span.shape[2] + WIDTH
     weights, weighted = np.zeros(size), np.zeros(size)
     T = np.zeros((rank + 1, tracked))  # Each row of C as a function of (u, 1).
-    T[0, padded] = 1.0
+    T[0, stride] = 1.0
     for i in range(rank):
         for j in range(m):
             T[i + 1, j] = span[0, i, j] * gain[0, j]
@@ -228,16 +232,16 @@ def whiten(
         for i in range(rank + 1):
             for at in range(0, size, WIDTH):
                 store(weighted, at, load(weights, at) * load(C, i * size + at))
-            norm = np.sqrt(_dot(weighted, 0, C, i * size, size))
+            norm = np.sqrt(dot(weighted, 0, C, i * size, size))
             _divide(C, i * size, norm, size)
             _divide(T, i * tracked, norm, tracked)
             for later in range(i + 1, rank + 1):
-                overlap = _dot(weighted, 0, C, later * size, size) / norm
+                overlap = dot(weighted, 0, C, later * size, size) / norm
                 _subtract(C, later * size, overlap, C, i * size, size)
                 _subtract(T, later * tracked, overlap, T, i * tracked, tracked)
-    shift, axes = np.zeros((1, _pad(rank))), np.zeros((1, m, _pad(rank)))
+    shift, axes = np.zeros((1, padded(rank))), np.zeros((1, m, padded(rank)))
     for i in range(rank):
-        shift[0, i] = T[i + 1, padded]
+        shift[0, i] = T[i + 1, stride]
         for j in range(m):
             axes[0, j, i] = T[i + 1, j]
     return shift, axes, weights[:count]

@@ -316,26 +316,11 @@ def bound_levels(
 ) -> None:
     """Tighten each row's bounds until upper <= limits[0], lower > limits[1], or no pivot helps.
 
-    An item is a `BATCH` of rows. Their first round probes along their `hints`.
+    An item is a `BATCH` of rows. Their first round probes along their `hints`. As one row is
+    settled, the next takes its lane.
     """
     t, at, one = workspace(program)
-    _solve_all(start * BATCH, min(stop * BATCH, len(Y)), Y, hints, program, limits, t, at, one, out)
-
-
-@inline_kernel
-def _solve_all(
-    row: int,
-    stop: int,
-    Y: Floats,
-    hints: Floats,
-    program: Program,
-    limits: tuple[float, float],
-    t: Tableau,
-    at: Lanes,
-    one: Solution,
-    out: Bounds,
-) -> None:
-    """Keep every lane busy: as one point is settled, the next takes its place."""
+    row, stop = start * BATCH, min(stop * BATCH, len(Y))
     (accept, reject), order = limits, one.basis.size
     while True:
         busy = 0

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.jit import Bools, Floats, Ints, ParallelKernel, inline_kernel, kernel
-from fastrecover_kernels.simd import WIDTH, load, load_scalar, splat, store, total
+from fastrecover_kernels.simd import WIDTH, dot, load, load_scalar, splat, store, total
 
 PRECISION, SHIFT, DEVIATION = range(3)  # A site's parameters, and the last deviation of its w.g.
 _BLUR = 1e-28  # The variance of a site's step. It keeps contradictory answers finite.
@@ -39,11 +39,9 @@ def _pair(a: int, b: int) -> int:
 
 
 @inline_kernel
-def _dot(A: Floats, a: int, B: Floats, b: int) -> float:
-    size, acc = A.shape[1], splat(A, 0)
-    for at in range(0, size, WIDTH):
-        acc = acc + load(A, a * size + at) * load(B, b * size + at)
-    return total(acc)
+def _mean(Y: Floats, row: int, p: Posteriors, pair: int) -> float:
+    """Of w.y."""
+    return dot(Y, row * Y.shape[1], p.means, pair * Y.shape[1], Y.shape[1])
 
 
 @inline_kernel
@@ -66,7 +64,7 @@ def _refit(
     Y: Floats, row: int, sign: int, site: Floats, p: Posteriors, at: int, u: Floats
 ) -> float:
     """Match the moments of one site. Returns by how many deviations that changed the Gaussian."""
-    mean = sign * _dot(Y, row, p.means, at)
+    mean = sign * _mean(Y, row, p, at)
     if site[PRECISION] == 0 and mean > _IDLE * site[DEVIATION] > 0:
         return 0.0
     variance = _variance(Y, row, p.roots, at, u)
@@ -90,10 +88,8 @@ def _refit(
     site[SHIFT] = new_mean / new_variance - centre * cavity
     _, d, size = p.roots.shape
     for i in range(d):
-        start, acc = (at * d + i) * size, splat(u, 0)
-        for part in range(0, size, WIDTH):
-            acc = acc + load(p.roots, start + part) * load(u, part)
-        gain = total(acc) / variance
+        start = (at * d + i) * size
+        gain = dot(p.roots, start, u, 0, size) / variance
         p.means[at, i] += sign * gain * (new_mean - mean)
         for part in range(0, size, WIDTH):
             step = splat(u, gain * stretch) * load(u, part)
@@ -115,7 +111,7 @@ def propagate(Y: Floats, codes: Ints, first: int, sites: Floats, p: Posteriors) 
             if a != b:
                 sign, at = 1 if other == a else -1, _pair(a, b)
                 change = _refit(Y, row, sign, sites[row, other], p, at, u)
-                moved[b, a] |= change > 0 or not sign * _dot(Y, row, p.means, at) > 0
+                moved[b, a] |= change > 0 or not sign * _mean(Y, row, p, at) > 0
     rows = np.zeros(len(codes), np.int64)
     for b in range(k):
         for a in range(b):
@@ -129,7 +125,7 @@ def propagate(Y: Floats, codes: Ints, first: int, sites: Floats, p: Posteriors) 
                     sign, site = 1 if codes[row] == b else -1, sites[row, a + b - codes[row]]
                     change = max(change, _refit(Y, row, sign, site, p, at, u))
                 for row in rows[:count]:
-                    least = min(least, (1 if codes[row] == b else -1) * _dot(Y, row, p.means, at))
+                    least = min(least, (1 if codes[row] == b else -1) * _mean(Y, row, p, at))
                 failed[b, a] = not least > 0
                 if change < _SETTLED and least > 0:
                     break
@@ -140,7 +136,7 @@ def propagate(Y: Floats, codes: Ints, first: int, sites: Floats, p: Posteriors) 
 def _lead(Y: Floats, row: int, c: int, j: int, p: Posteriors, u: Floats) -> float:
     """By how many deviations a row lies on c's side of the hyperplane between c and j."""
     at = _pair(c, j)
-    lead = _dot(Y, row, p.means, at) / math.sqrt(_variance(Y, row, p.roots, at, u))
+    lead = _mean(Y, row, p, at) / math.sqrt(_variance(Y, row, p.roots, at, u))
     return lead if c > j else -lead
 
 
@@ -182,7 +178,7 @@ def contest(
     for i in range(start, stop):
         row, winner = rows[i], -1
         for j in range(len(leads)):
-            if possible[row, j] and (winner < 0 or _dot(Y, row, p.means, _pair(j, winner)) > 0):
+            if possible[row, j] and (winner < 0 or _mean(Y, row, p, _pair(j, winner)) > 0):
                 winner = j
         out[0, i] = winner
         if len(out) > 1:

@@ -75,7 +75,7 @@ def no_price(w: Floats) -> Any:
 
 
 @inline_kernel
-def heights(table: Floats, g: int, w: Floats) -> Any:
+def _heights(table: Floats, g: int, w: Floats) -> Any:
     """w.v for each vertex of group g. `table` is (groups, rank, UNROLL)."""
     p0 = p1 = p2 = p3 = p4 = p5 = splat(w, 0)
     for i in range(table.shape[1]):
@@ -95,7 +95,7 @@ def price(table: Floats, w: Floats, first: int, step: int) -> Any:
     best, one = no_price(w), splat(w, 1)
     for g in range(first, len(table), step):
         j = splat(w, g * UNROLL)
-        for p in heights(table, g, w):
+        for p in _heights(table, g, w):
             best, j = compare(p, j, best), j + one
     return best
 

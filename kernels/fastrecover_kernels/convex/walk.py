@@ -26,13 +26,11 @@ from fastrecover_kernels.convex.level import (
 )
 from fastrecover_kernels.convex.simplex import Tableau
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel
-from fastrecover_kernels.rows import GOLDEN, mix
+from fastrecover_kernels.rows import uniform
 from fastrecover_kernels.simd import WIDTH
 
 _REFRESH = 512  # Pivots after which a basis starts afresh, before its inverse has drifted.
-_MOST_MISSES = (
-    200  # Misses in one step. Each cuts the bracket, which is far below rounding by then.
-)
+_MOST_MISSES = 200  # In one step. Each cuts the bracket, which is far below rounding by then.
 
 
 class Body(NamedTuple):
@@ -68,19 +66,12 @@ class Steps(NamedTuple):
 
 
 @inline_kernel
-def _uniform(streams: Ints, chain: int) -> float:
-    """From -1 to 1."""
-    streams[chain] += GOLDEN
-    return np.int64(mix(streams[chain])) * 2.0**-63
-
-
-@inline_kernel
 def _gaussian(streams: Ints, chain: int, out: Floats) -> None:
     """Marsaglia's polar method."""
     for i in range(0, out.size, 2):
         a = b = square = 0.0
         while not 0 < square < 1:
-            a, b = _uniform(streams, chain), _uniform(streams, chain)
+            a, b = 2 * uniform(streams, chain) - 1, 2 * uniform(streams, chain) - 1
             square = a * a + b * b
         scale = np.sqrt(-2 * np.log(square) / square)
         out[min(i + 1, out.size - 1)], out[i] = b * scale, a * scale
@@ -109,7 +100,7 @@ def _begin_trial(chains: Chains, chain: int, s: Steps, at: Lanes) -> None:
     """Put a uniform point of the bracket on trial."""
     lane, order = chain % WIDTH, len(at.y)
     low, high = s.bracket[lane, 0], s.bracket[lane, 1]
-    s.bracket[lane, 2] = low + (high - low) * (_uniform(chains.streams, chain) + 1) / 2
+    s.bracket[lane, 2] = low + (high - low) * uniform(chains.streams, chain)
     for i in range(order - 1):
         s.trial[lane, i] = s.origin[lane, i] + s.bracket[lane, 2] * s.along[lane, i]
         at.y[i, lane] = s.trial[lane, i]
@@ -168,36 +159,22 @@ def advance(
         lines[0], lines[1], lines[2], bracket, trial, counts[0], counts[1], counts[2], counts[3]
     )
     for group in range(start, stop):
-        _walk(body, chains, group * WIDTH, (first, last, thin), s, t, at, one)
-
-
-@inline_kernel
-def _walk(
-    body: Body,
-    chains: Chains,
-    base: int,
-    schedule: tuple[int, int, int],
-    s: Steps,
-    t: Tableau,
-    at: Lanes,
-    one: Solution,
-) -> None:
-    first, last, thin = schedule
-    for lane in range(WIDTH):
-        s.number[lane], s.age[lane] = first, _REFRESH
-        _begin_step(body, chains, base + lane, s, lane)
-        _begin_trial(chains, base + lane, s, at)
-    busy = WIDTH
-    while busy:
-        play_round(body.program, 0.0, 0.0, False, t, at)
-        busy = 0
+        base = group * WIDTH
         for lane in range(WIDTH):
-            if s.number[lane] < last and not chains.failed[base + lane]:
-                busy += 1
-                s.pivots[lane] += int(at.status[MOVED, lane])
-                s.age[lane] += max(1, int(at.status[MOVED, lane]))
-                going = at.status[MOVED, lane] > 0 and at.status[NEGATIVE, lane] > 0
-                if not going or s.pivots[lane] > most_pivots(len(t.x)):
-                    _finish_trial(body, chains, base + lane, thin, s, t, at, one)
-                    if s.number[lane] < last:
-                        _begin_trial(chains, base + lane, s, at)
+            s.number[lane], s.age[lane] = first, _REFRESH
+            _begin_step(body, chains, base + lane, s, lane)
+            _begin_trial(chains, base + lane, s, at)
+        busy = WIDTH
+        while busy:
+            play_round(body.program, 0.0, 0.0, False, t, at)
+            busy = 0
+            for lane in range(WIDTH):
+                if s.number[lane] < last and not chains.failed[base + lane]:
+                    busy += 1
+                    s.pivots[lane] += int(at.status[MOVED, lane])
+                    s.age[lane] += max(1, int(at.status[MOVED, lane]))
+                    going = at.status[MOVED, lane] > 0 and at.status[NEGATIVE, lane] > 0
+                    if not going or s.pivots[lane] > most_pivots(len(t.x)):
+                        _finish_trial(body, chains, base + lane, thin, s, t, at, one)
+                        if s.number[lane] < last:
+                            _begin_trial(chains, base + lane, s, at)

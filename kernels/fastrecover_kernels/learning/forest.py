@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrecover_kernels.jit import Floats, Ints, inline_kernel, kernel
-from fastrecover_kernels.rows import mix
+from fastrecover_kernels.rows import mix, uniform
 
 _ABREAST = 16  # Rows that walk down a tree together, so that their loads overlap.
 
@@ -17,12 +17,6 @@ class Trees(NamedTuple):
     cut: Floats
     left: Ints  # The right child comes next.
     code: Ints
-
-
-@inline_kernel
-def _uniform(state: Ints) -> float:
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    return (mix(state[0]) >> np.uint64(11)) * 2.0**-53
 
 
 @inline_kernel
@@ -49,7 +43,7 @@ def _choose_cut(
     """The best of `tries` random cuts, each in another column; column -1 if the rows coincide."""
     best, best_column, best_cut = 0.0, -1, 0.0
     for dealt in range(deck.size):
-        pick = dealt + int(_uniform(state) * (deck.size - dealt))
+        pick = dealt + int(uniform(state, 0) * (deck.size - dealt))
         deck[dealt], deck[pick] = deck[pick], deck[dealt]
         values = columns[deck[dealt]]
         low = high = values[rows[0]]
@@ -57,7 +51,7 @@ def _choose_cut(
             low, high = min(low, values[row]), max(high, values[row])
         if low == high:
             continue
-        share = _uniform(state)
+        share = uniform(state, 0)
         cut = float(np.float32((1 - share) * low + share * high))
         cut = cut if low <= cut < high else low
         purity = _purity(values, cut, codes, rows, counts)
@@ -85,7 +79,7 @@ def grow(columns: Floats, codes: Ints, k: int, tries: int, seed: int, trees: Tre
         while node < size:
             low, high = spans[2 * node], spans[2 * node + 1]
             rows = order[low:high]
-            code = codes[rows[int(_uniform(state) * rows.size)]]
+            code = codes[rows[int(uniform(state, 0) * rows.size)]]
             column, cut = -1, 0.0
             for row in rows:
                 if codes[row] != code:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastrecover_kernels.convex.frame import Charts, off_hull, place
 from fastrecover_kernels.jit import Floats, Ints, ParallelKernel, inline_kernel, kernel
+from fastrecover_kernels.rows import GOLDEN
 from fastrecover_kernels.simd import load, splat, total
 
 GRIDS = 8
@@ -36,7 +37,7 @@ def _bucket(Y: Floats, at: int, fineness: float, grid: int, buckets: int) -> np.
     rounder, shift = splat(Y, _ROUNDER), splat(Y, _SHIFT * (grid + 1))
     cell = (load(Y, at) * splat(Y, fineness) + shift) + rounder - rounder
     key = np.float64(total(cell * load(_KEYS, 0)) + _ROUNDER).view(np.uint64)
-    return np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & (buckets - 1)
+    return np.int64(key * GOLDEN >> np.uint64(40)) & (buckets - 1)
 
 
 @inline_kernel

@@ -16,7 +16,6 @@ EUCLIDEAN, CITYBLOCK, CHEBYSHEV, HAMMING, JACCARD = range(5)
 
 # A sum of squares between these has lost nothing to overflow or underflow.
 _LEAST_SQUARE, _MOST_SQUARE = 1e-280, 1e300
-_LONGEST, _SHIFT = 1e290, 2.0**600  # Rows longer, or shorter than the inverse, are shifted first.
 
 
 @inline_kernel
@@ -107,21 +106,6 @@ def fill_distances(
     for i in range(start, stop):
         for j in range(out.shape[1]):
             out[i, j] = distance(kind, A, i, B, i if paired else j)
-
-
-@ParallelKernel
-def normalise(start: int, stop: int, X: Floats, zero: Floats, out: Floats) -> None:
-    """Scale each row to length 1. `zero` is one row of zeros."""
-    for i in range(start, stop):
-        length, shift = distance(EUCLIDEAN, X, i, zero, 0), 1.0
-        if not 1 / _LONGEST < length < _LONGEST:  # It or its inverse may leave the normal range.
-            shift, square = _SHIFT if length < 1 else 1 / _SHIFT, 0.0
-            for column in range(X.shape[1]):
-                square += (X[i, column] * shift) ** 2
-            length = math.sqrt(square)
-        inverse = 1 / length
-        for column in range(X.shape[1]):
-            out[i, column] = X[i, column] * shift * inverse
 
 
 @ParallelKernel

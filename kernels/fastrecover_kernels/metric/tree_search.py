@@ -2,7 +2,7 @@
 
 A search looks for rows that score below a bound. `NEAREST` scores the distance and `FARTHEST` its
 negative, and both find the least. `FIRST` scores the distance less the row's reach, and stops at
-any. `LIST` and `REMOVE` score the distance and find all; `REMOVE` leaves them `GONE`.
+any. `REMOVE` scores the distance, finds all, and leaves them `GONE`.
 
 In high dimension no bound prunes, and showing that nothing is near costs a distance a row. So a
 search gives up after `patience` distances without a find, and says that it is unfinished.
@@ -29,7 +29,7 @@ from fastrecover_kernels.metric.ball_tree import (
 )
 from fastrecover_kernels.metric.distance import distance
 
-NEAREST, FARTHEST, FIRST, LIST, REMOVE = range(5)
+NEAREST, FARTHEST, FIRST, REMOVE = range(4)
 
 _ROUND_DOWN = 1 - 1e-11  # Keeps a bound valid despite the rounding of the distances in it.
 
@@ -37,7 +37,7 @@ _ROUND_DOWN = 1 - 1e-11  # Keeps a bound valid despite the rounding of the dista
 class Queries(NamedTuple):
     """One entry a query. `scores` holds the bound before a search, and the score found after it.
 
-    `found` is a slot or -1. `LIST` and `REMOVE` leave both alone.
+    `found` is a slot or -1. `REMOVE` leaves both alone, and lists its finds in `removed`.
     """
 
     X: Floats
@@ -46,21 +46,11 @@ class Queries(NamedTuple):
     found: Ints
     unfinished: Bools
     work: Ints  # Distances computed, about
-
-
-class Listing(NamedTuple):
-    """The (query, slot) `pairs` found by `LIST` or `REMOVE`, and their number in `size[0]`.
-
-    It is shared, so those searches run on one thread. It has room for each slot once.
-    """
-
-    pairs: Ints
-    lengths: Floats
-    size: Ints
+    removed: Ints  # Their number, then a row (query, slot) for each. Threads cannot share it.
 
 
 @inline_kernel
-def wanted(tag: int, code: int) -> bool:
+def _wanted(tag: int, code: int) -> bool:
     return (tag != GONE) & (tag != code)
 
 
@@ -102,13 +92,11 @@ def _pop(keys: Floats, nodes: Ints, last: int) -> None:
 @inline_kernel
 def _open(tree: Tree, mode: int, node: int, key: float, best: float, code: int) -> bool:
     reach = tree.sizes[node, REACH] if mode == FIRST else 0.0
-    return (key - reach < best) & wanted(tree.links[node, TAG], code)
+    return (key - reach < best) & _wanted(tree.links[node, TAG], code)
 
 
 @inline_kernel
-def _visit(
-    tree: Tree, mode: int, queries: Queries, i: int, node: int, listing: Listing
-) -> tuple[float, float, bool]:
+def _visit(tree: Tree, mode: int, queries: Queries, i: int, node: int) -> tuple[float, float, bool]:
     """Score a leaf's rows, or the centres of a node's children.
 
     Returns the last two distances, and whether anything was found.
@@ -119,7 +107,7 @@ def _visit(
     before, length, hit = 0.0, 0.0, False
     for at in range(low, high):
         slot = np.int64(links[at, CENTRE] if child else at)
-        counts = wanted(tags[slot], code)
+        counts = _wanted(tags[slot], code)
         if not (child or counts):
             continue
         before, length = length, distance(tree.kind, queries.X, i, tree.X, slot)
@@ -127,21 +115,19 @@ def _visit(
         score = -length if mode == FARTHEST else length - reach
         if not (score < queries.scores[i] and counts):
             continue
-        if mode < LIST:
+        if mode != REMOVE:
             queries.found[i], queries.scores[i], hit = slot, score, True
             if mode == FIRST:
                 break
         elif not child:
-            end, hit = listing.size[0], True
-            listing.pairs[end, 0], listing.pairs[end, 1], listing.lengths[end] = i, slot, length
-            listing.size[0], tags[slot] = end + 1, GONE if mode == REMOVE else tags[slot]
+            removed, tags[slot], hit = queries.removed, GONE, True
+            removed[0, 0] += 1
+            removed[removed[0, 0], 0], removed[removed[0, 0], 1] = i, slot
     return before, length, hit
 
 
 @ParallelKernel
-def search(
-    start: int, stop: int, tree: Tree, mode: int, patience: int, queries: Queries, listing: Listing
-) -> None:
+def search(start: int, stop: int, tree: Tree, mode: int, patience: int, queries: Queries) -> None:
     links, sizes = tree.links, tree.sizes
     keys, nodes = np.empty(len(links) // 2 + 2), np.empty(len(links) // 2 + 2, np.int32)
     for i in range(start, stop):
@@ -149,7 +135,7 @@ def search(
         queries.found[i], queries.unfinished[i], queries.work[i] = -1, False, 0
         while True:
             if _open(tree, mode, node, key, queries.scores[i], code):
-                first, second, hit = _visit(tree, mode, queries, i, node, listing)
+                first, second, hit = _visit(tree, mode, queries, i, node)
                 child = int(links[node, CHILD])
                 seen = 2 if child else links[node, HIGH] - links[node, LOW]
                 queries.work[i] += seen
@@ -166,8 +152,7 @@ def search(
                     later = max(key, _bound(mode, sizes, other, sibling, own))
                     key = max(key, _bound(mode, sizes, node, own, sibling))
                     if _open(tree, mode, other, later, queries.scores[i], code):
-                        # `LIST` visits them all, and latest first suits the cache.
-                        _push(keys, nodes, waiting, -float(idle) if mode == LIST else later, other)
+                        _push(keys, nodes, waiting, later, other)
                         waiting += 1
                     continue
             if not waiting or (mode != FIRST and keys[0] >= queries.scores[i]):
