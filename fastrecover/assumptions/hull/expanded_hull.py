@@ -95,10 +95,6 @@ class ExpandedHull:
             inside[:] = False
         return inside, tried, bounds
 
-    def gaps(self, X: Floats, rows: Ints) -> Floats:
-        """How far out X[rows] lie: above 1, they are not in the region."""
-        return self.frame.locate(X, rows)[1] / (self.outer or 1.0)
-
     def box(self, gamma: float) -> tuple[Floats, Floats]:
         """The corners of a box that holds K + gamma (K - K)."""
         low, high = self.frame.points.min(axis=0), self.frame.points.max(axis=0)

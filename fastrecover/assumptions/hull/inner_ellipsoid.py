@@ -10,8 +10,6 @@ Eigenvalues bound those two moments for all directions at once. That bounds the 
 high + gamma (high + low), from below, and the ball of that radius lies inside the region.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from fastrecover.geometry.frame import Frame
@@ -22,22 +20,14 @@ _STEPS = 256  # The range of D is cut into so many intervals, each taken at its 
 _TRACE_SHARE = 0.9  # Of the multiplier that is best for a sphere. Any multiplier gives a bound.
 
 
-class InnerEllipsoid(NamedTuple):
-    """The points y with |(y - centre) @ axes| <= radius."""
-
-    centre: Floats
-    axes: Floats
-    radius: float
-
-
 def _products(Y: Floats) -> tuple[Floats, Floats]:
     """Each row's y y^T as a vector of the same norm, and the identity as one."""
     i, j = np.triu_indices(Y.shape[1])
     return Y[:, i] * Y[:, j] * np.where(i == j, 1, 2**0.5), 1.0 * (i == j)
 
 
-def inner_ellipsoid(Y: Floats, gamma: float, rounds: int) -> InnerEllipsoid | None:
-    """For points that are roughly whitened already, or else None.
+def inner_ellipsoid(Y: Floats, gamma: float, rounds: int) -> tuple[Floats, Floats, float] | None:
+    """The centre, axes and radius in |(y - centre) @ axes| <= radius; None unless Y is near white.
 
     The weights take `rounds` steps towards the D-optimal design for quadratics, which spreads them
     evenly over the boundary. They decide how large the ellipsoid is, but not that it is inside.
@@ -66,4 +56,4 @@ def inner_ellipsoid(Y: Floats, gamma: float, rounds: int) -> InnerEllipsoid | No
     root = kurtosis - most * skew
     P = (1 + root) / 2 + np.hypot((1 - root) / 2, np.maximum(least - skew, 0))
     support = (0.5 + gamma) * np.sqrt(least**2 + 4 * P) - most / 2
-    return InnerEllipsoid(centre, axes, float(support.min()) - MOMENT_SLACK * (1 + gamma))
+    return centre, axes, float(support.min()) - MOMENT_SLACK * (1 + gamma)

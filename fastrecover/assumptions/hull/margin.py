@@ -32,11 +32,9 @@ from fastrecover.validation import as_number
 from fastrecover_kernels.jit import Floats, Ints
 
 _WIDE = 16  # Below this many columns, a cluster's first m + 1 questions are no burden.
-_LIKELY = 8  # So many of a point's nearest clusters are also ranked by their shape.
 # A round is this part of the streak, over the number of columns: in few, its rows would prove one
 # another. It has limits, as the answer that sets off a flood wastes the rest of it.
 _ROUND_PART, _LEAST_PART, _MOST_ROUND = 128, 6, 256
-_CLOSE = 2  # Up to this `gaps`, a point has the shape of that cluster.
 
 
 @dataclass(frozen=True)
@@ -165,15 +163,6 @@ class HullClosure(Closure):
         share = rows // max(1, len(self._clusters))
         clusters = {code: cluster.describe(share) for code, cluster in self._clusters.items()}
         return HullCover(clusters, self._duplicates.cover(), hold_back)
-
-    def likeliest(self, point: Floats) -> Sequence[int]:
-        """By nearest row, but first the cluster whose own shape puts the point close."""
-        order = list(super().likeliest(point))
-        regions = [self._clusters[code].region for code in order[:_LIKELY]]
-        gaps = [region.gaps(point[None], np.arange(1))[0] for region in regions]
-        if gaps and min(gaps) <= _CLOSE:
-            order.insert(0, order.pop(int(np.argmin(gaps))))
-        return order
 
     def justify(self, row: int, point: Floats, code: int, earlier: Ints) -> Step | None:
         rows, X = self.pool.rows[earlier], self.pool.X[earlier]

@@ -136,10 +136,6 @@ class QuerySelector:
     def _outermost(self, count: int, pending: Ints) -> Ints:
         """Askable rows of the highest levels, the highest first, from which to choose `count`."""
         pool, levels = self.pool, self._levels
-        if count == 1 and not len(pending):
-            best = int(levels.argmax())
-            if pool.codes[best] == UNLABELLED and not pool.asked[best]:
-                return np.array([best])
         askable = pool.askable()
         levels[~askable], askable[pending] = -np.inf, False
         rows, most = np.flatnonzero(askable), _CHOICE * (count + len(pending))
