@@ -50,6 +50,7 @@ def finish_search(euclidean: Distances, tree: Tree, queries: Queries, sign: int)
         queries.scores[asking[better]] = scores[better].min(axis=1)
         queries.found[asking[better]] = tried[scores[better].argmin(axis=1)]
 
+    @np.errstate(over="ignore")  # A bound too large to square rules nothing out.
     def search(asking: Ints) -> None:
         Q = lifted(queries.X[asking], 1)
         terms, Q = Q[:, m], np.insert(Q[:, :m], m, 1, axis=1).astype(np.float32)

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 import fastrecover as fr
 from fastrecover import parallel
 from fastrecover.metrics import closest_pair, forms
+from fastrecover.metrics.farthest_first import farthest_first
 from fastrecover.metrics.pseudometrics import EUCLIDEAN
 from naive_metric import FORMS, blobs, form, margins
 
@@ -158,6 +159,22 @@ def test_an_index_skips_a_code_and_survives_pickling(m):
     D = np.where(y[:, None] == y, np.inf, cdist(X, X))
     assert (found.positions == D.argmin(axis=1)).all()
     assert found.distances == pytest.approx(D.min(axis=1))
+
+
+@pytest.mark.parametrize("apart", [0, 1e6])
+def test_brute_force_is_exact_where_float32_cannot_tell_rows_apart(apart):
+    X, Q = np.random.default_rng(0).normal(size=(2, 2500, 30))
+    X[::2] += apart
+    Q[::2] += apart
+    index, D = EUCLIDEAN.index(X), cdist(Q, X)
+    assert (index.nearest(Q, 1e300).positions == D.argmin(axis=1)).all()
+    assert (index.farthest(Q).positions == D.argmax(axis=1)).all()
+
+
+def test_farthest_first_passes_over_negative_gaps_and_repeats_no_item():
+    x = np.array([0.0, 1, 4, 4, 10, 50])
+    gaps = np.append(x[:-1], -1)
+    assert farthest_first(gaps, 9, lambda item: abs(x - x[item])) == [4, 2, 1, 0, 3]
 
 
 POINTS = [[1.0, 0], [0, 0], [2, 2]]
