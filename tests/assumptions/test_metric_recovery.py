@@ -141,6 +141,11 @@ def test_a_python_function_is_called_a_few_times_a_row():
 
     assert recover(X, y, 0.1, counted) <= 6
     assert len(calls) < 30 * len(X)
+    calls.clear()
+    y = np.arange(8000) % 30
+    X = 10.0 * np.c_[y % 6, y // 6] + np.random.default_rng(0).random((len(y), 2))
+    assert recover(X, y, 0.5, counted) <= 65
+    assert len(calls) < 50 * len(X)
 
 
 @pytest.mark.parametrize("batch_size", [1, 4])

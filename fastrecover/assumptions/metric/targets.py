@@ -41,6 +41,8 @@ class Targets:
         self.slots[self.positions] = np.arange(len(self.positions))
         self.gaps = np.where(pool.askable()[self.positions], np.inf, -1.0)
         self.nearest = np.full(len(self.positions), UNLABELLED, np.int32)
+        self._answers: Ints = np.empty(0, np.int64)  # The positions that the gaps allow for,
+        self._closest = np.full(len(self.positions), -1)  # and which is nearest to each slot.
         self._indexes: dict[Metric, Index] = {}
         self._scanned: Floats | None = None
         self._queue: Ints | None = None
@@ -88,22 +90,31 @@ class Targets:
 
     def note_answers(self, answers: Ints, metric: Metric, unit: float) -> None:
         """Lower the gaps for some answers, which are positions in clusters with this metric."""
-        X, codes = self.pool.X, self.pool.codes
         if len(answers) < _MANY:
             for position in answers.tolist():
                 lengths = self.distances(position, metric, unit)
-                nearer = lengths < self.gaps
-                self.gaps[nearer], self.nearest[nearer] = lengths[nearer], codes[position]
+                slots = np.flatnonzero(lengths < self.gaps)
+                self._lower(slots, lengths[slots], np.array([position]), 0)
             return
-        slots = np.flatnonzero(self.gaps > 0)
+        X, slots = self.pool.X, np.flatnonzero(self.gaps > 0)
         index, rows = metric.quick_index(X, answers), X.take(self.positions[slots], axis=0)
         found, lengths = index.nearest(rows, self.gaps[slots] * unit)
-        slots, hit = slots[found >= 0], found >= 0
-        self.gaps[slots], self.nearest[slots] = lengths[hit] / unit, codes[answers[found[hit]]]
+        self._lower(slots[found >= 0], lengths[found >= 0] / unit, answers, found[found >= 0])
+
+    def _lower(self, slots: Ints, gaps: Floats, answers: Ints, which: Ints | int) -> None:
+        self.gaps[slots], self.nearest[slots] = gaps, self.pool.codes[answers[which]]
+        self._closest[slots] = len(self._answers) + which
+        self._answers = np.append(self._answers, answers)
 
     def distances(self, position: int, metric: Metric, unit: float) -> Floats:
-        """From a position to each slot. They are infinite where the gap cannot fall."""
-        X, slots = self.pool.X, np.flatnonzero(self.gaps > 0)
-        lengths = np.full(len(self.gaps), np.inf)
-        lengths[slots] = metric.from_rows(X, self.positions[slots], X[position, None])[:, 0] / unit
+        """From a position to each slot. They are infinite where the gap cannot fall.
+
+        Under one metric, that is where the slot's answer is two gaps away or more (Elkan's bound).
+        """
+        X, point = self.pool.X, self.pool.X[position, None]
+        apart, lengths = np.zeros(len(self._answers) + 1), np.full(len(self.gaps), np.inf)
+        if len(self._indexes) == 1:
+            apart[:-1] = metric.from_rows(X, self._answers, point)[:, 0] / unit
+        slots = np.flatnonzero((apart / 2).take(self._closest) < self.gaps)
+        lengths[slots] = metric.from_rows(X, self.positions[slots], point)[:, 0] / unit
         return lengths
