@@ -34,6 +34,7 @@ Sizer: TypeAlias = Callable[[int, int], float]
 
 _FIRST_SAMPLE = 16  # Small, as one that is too small costs only a few doublings.
 _ENOUGH = 0.4  # The share of the remaining rows that a round must remove, or the sample doubles.
+_MODEST_SAMPLE = 0.1  # A first sample of under this share of the rows is no cause for a warning.
 _NEVER = np.iinfo(np.int32).max  # The last round of a row that has no label yet.
 
 
@@ -121,6 +122,11 @@ class SampleAndRemove(Strategy):
 
     def resolved(self) -> int:
         return self._resolved
+
+    @property
+    def too_early(self) -> bool:
+        """Nothing is proved before the first round ends, so only its own size can be judged."""
+        return not self.rounds and len(self._sample) < _MODEST_SAMPLE * len(self._codes)
 
     def _draw(self) -> None:
         answers, askable = self.context.answers, self._codes == UNLABELLED

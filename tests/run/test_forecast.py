@@ -91,3 +91,11 @@ def test_a_slow_start_gives_no_warning():
     assert not cost_warnings(points, points.sum(axis=1) > 4, 30_000)
     scores = points[:5000, 0]
     assert not cost_warnings(None, scores < 0.05, 5000, prior=fr.Prior([False] * 5000, scores))
+
+
+def test_a_first_sample_of_the_papers_is_warned_of_only_if_it_is_large():
+    points, truth = fr.datasets.make_clusters(20_000, 2, 3, 0.5, seed=0)
+    with warnings.catch_warnings(action="error", category=CostWarning):
+        fr.concept_rec(points, truth.take, HULL, sample_size=1000, seed=0)
+    with pytest.warns(CostWarning):
+        fr.concept_rec(points, truth.take, HULL, sample_size=10_000, seed=0)
