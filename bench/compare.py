@@ -16,6 +16,7 @@ SECTIONS = {
     "public": unassumed.public,
     "priors": unassumed.priors,
     "ablation": unassumed.ablation,
+    "members": unassumed.members,
     "separable": separable.with_k,
     "separable-search": separable.without_k,
     "recovery": speed.recovery,

@@ -12,9 +12,11 @@ from unittest.mock import patch
 import numpy as np
 
 import fastrecover as fr
+from bench import library_members
 from bench.active_peers import bargain, margin_sampling
 from bench.questions import load
 from bench.timing import Row, duration
+from fastrecover.learning import stack
 from fastrecover.learning.graph import Propagation
 from fastrecover.learning.linear import Linear
 from fastrecover.learning.members import ExtraTrees, KernelRidge
@@ -40,6 +42,13 @@ PUBLIC = {
 }
 _OVERLAPPING = {"birch2", "engytime", "s1", "statlog"}
 _LEAST_SECONDS = 3
+# Each member of the stack, scikit-learn's equivalent, and a set of the kind that it is there for.
+_MEMBERS = [
+    (Linear, library_members.Logistic, "grids/grid118_m3"),
+    (KernelRidge, library_members.NystroemRidge, "real/letter"),
+    (Propagation, library_members.Spreading, "public/chameleon_t4_8k"),
+    (ExtraTrees, library_members.Trees, "public/statlog"),
+]
 
 
 class Runs(NamedTuple):
@@ -145,16 +154,23 @@ def priors(data: Path | None) -> Iterator[Row]:
 
 def ablation(data: Path | None) -> Iterator[Row]:
     """Each member of the stack left out, on a set of the kind that it is there for. Three seeds."""
-    cases = [
-        (Linear, "grids/grid118_m3"),
-        (KernelRidge, "real/letter"),
-        (Propagation, "public/chameleon_t4_8k"),
-        (ExtraTrees, "public/statlog"),
-    ]
-    for member, name in cases if data else ():
+    for member, _, name in _MEMBERS if data else ():
         X, y = load(Path(data or "", f"{name}.npz"))
         whole = _ours(X, y, 3)
         with patch.object(member, "most_classes", 0):
             without = _ours(X, y, 3)
         what = f"{name}, without `{member.__name__}`"
         yield _row(what, whole, str(without), without.questions, without.questions)
+
+
+def members(data: Path | None) -> Iterator[Row]:
+    """Each member replaced by scikit-learn's. Ours must halve a run's questions or its time."""
+    for member, library, name in _MEMBERS if data else ():
+        X, y = load(Path(data or "", f"{name}.npz"))
+        ours = _ours(X, y, 3)
+        with patch.object(stack, member.__name__, library):
+            theirs = _ours(X, y, 3)
+        ratios = theirs.questions / ours.questions, theirs.seconds / ours.seconds
+        shown = [f"{runs.questions:,}; {duration(runs.seconds)}" for runs in (ours, theirs)]
+        gains = "; ".join(f"{ratio:.1f}x" for ratio in ratios)
+        yield Row(f"{name}, `{member.__name__}`", *shown, gains, "2x", max(ratios) >= 2)
