@@ -77,7 +77,7 @@ def thread_count() -> int:
 
 
 def slices(count: int, size: int) -> list[slice]:
-    """Items 0 to `count` in runs of `size`, which counts as at least 1. None make one empty run."""
+    """Items 0 to `count` in runs of `size` (at least 1). A count of 0 gives one empty run."""
     size = max(1, size)
     return [slice(start, min(start + size, count)) for start in range(0, max(1, count), size)]
 

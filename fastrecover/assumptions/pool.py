@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastrecover.points import UNLABELLED
+from fastrecover.points.groups import find_sorted
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 # Spare capacity, as a fraction and in rows: appends take amortised constant time, in little memory.
@@ -92,12 +93,11 @@ class Pool:
 
     def find(self, rows: Ints) -> Ints:
         """The position of each row, or -1."""
-        if not (len(rows) and len(self)):
-            return np.full(len(rows), -1)
+        if not len(rows):
+            return rows
         if len(self._order) < len(self):  # It is made of sorted runs, which a stable sort merges.
             self._order = self.rows.argsort(kind="stable")
-        positions = self._order[self.rows.searchsorted(rows, sorter=self._order) % len(self)]
-        return np.where(self.rows[positions] == rows, positions, -1)
+        return find_sorted(self.rows, rows, self._order)
 
     def answer(self, position: int, code: int) -> None:
         """Record an answer. Raises `Contradiction` if the row was proved to be elsewhere."""

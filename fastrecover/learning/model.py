@@ -5,10 +5,12 @@ A model only sets what a run costs. Its guesses are audited, so none of this bea
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from fastrecover.parallel import slices
+from fastrecover.points.groups import find_sorted
 from fastrecover_kernels.jit import Bools, Floats, Ints
 from fastrecover_kernels.learning.selection import top_two
 
@@ -34,8 +36,7 @@ class Rows(NamedTuple):
 
     def find(self, numbers: Ints) -> Ints:
         """The position of each of these rows, or -1. `self.numbers` must be ascending."""
-        positions = np.searchsorted(self.numbers, numbers) % len(self.numbers)
-        return np.where(self.numbers[positions] == numbers, positions, -1)
+        return find_sorted(self.numbers, numbers)
 
 
 class Guess(NamedTuple):
@@ -73,6 +74,9 @@ class Model(ABC):
 
     complaint: str | None = None
     """Why the last fit is not the model that the user asked for, if it is not."""
+
+    links: Any = None
+    """A sparse table of how much each row of the pool takes from each other's label, if known."""
 
     @abstractmethod
     def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Guess:
@@ -137,8 +141,7 @@ class Scaler:
 
 def score_slices(n: int, k: int) -> list[slice]:
     """Slices of n rows, each small enough for its scores of k classes."""
-    size = max(1, min(_PIECE_ROWS, _PIECE_CELLS // k))
-    return [slice(start, start + size) for start in range(0, max(1, n), size)]
+    return slices(n, min(_PIECE_ROWS, _PIECE_CELLS // k))
 
 
 def squared_distances(A: Floats, B: Floats) -> Floats:

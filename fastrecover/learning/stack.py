@@ -161,6 +161,7 @@ class Stack(Model):
         scorers = [each and each.scorer for each in fits]
         self._fitted = _Fitted(scorers, self._weights, unseen, bool(self._prior))
         self._pool, self._shortcuts = pool, [each and each.on_pool for each in fits]
+        self.links = next((each.links for each in fits if each and each.links is not None), None)
         self._guess = self._fitted.guess(pool, self._shortcuts)
         return self._guess
 

@@ -26,6 +26,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastrecover.points import UNLABELLED, Points
+from fastrecover.points.groups import find_sorted
 from fastrecover.strategies.answers import Answers, Labelling
 from fastrecover_kernels.jit import Floats, Ints
 
@@ -65,10 +66,7 @@ class Stakes:
         return np.append(0, np.cumsum(1 / self.own - 1 / self.usual))
 
     def of(self, rows: Ints) -> Floats:
-        if not len(self.rows):
-            return np.full(len(rows), self.usual)
-        at = np.searchsorted(self.rows, rows) % len(self.rows)
-        return np.where(self.rows[at] == rows, self.own[at], self.usual)
+        return np.append(self.own, self.usual)[find_sorted(self.rows, rows)]
 
 
 class Tally(NamedTuple):

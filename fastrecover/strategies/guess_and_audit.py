@@ -40,11 +40,11 @@ from fastrecover.strategies.strategy import (
 from fastrecover_kernels.jit import Ints
 
 _LEAST_ROUND, _ROUND_SHARE = 6, 0.2  # The most questions in a round: a share of the answers.
-_OUTRIGHT_SHARE = 1 / 3  # Of the rows planned to be asked outright, as the plan will change.
+_OUTRIGHT_SHARE = 0.6  # Of the rows planned to be asked outright, as the plan will change.
 _NEGLIGIBLE = 0.02  # So few of those, beside the draws, wait for a later round.
 _LEAST_DRAWS, _DRAW_SHARE = 16, 0.5  # A round of draws, as a share of those so far.
 _ERROR_SHARE = 0.25  # It ends early once the errors drawn have grown by this share.
-_HOPE, _TAUGHT = 2.0, 1.5  # See `_outright`.
+_HOPE = 2.0  # See `_outright`.
 _EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # So many far rows in a row must show no new class.
 _OUTLIERS, _SEARCHES = 20, 3  # A round of outliers, and the most rounds that show no new class.
 _RARE = 0.01  # A class with a smaller share of the rows is rare: a default audit may miss it.
@@ -105,14 +105,12 @@ class GuessAndAudit(Strategy):
         self._allowed = allowed_errors(context.points.n, max_error)
         self._backlog = Backlog(context)
         self._backlog.extend(context.audit.drawn())
-        self._heard = 0  # How many answers the learner has.
         self._tally = context.tally()  # As of the last round, like the risks.
         self._risks: Risks | None = None
         self._errors: dict[int, float] = {}  # The errors expected, by the number of answers.
         self._draws: _Draws | None = None
         self._explored = self._searched = _Search(0, 0, 0)
-        # Of the last sweep's outliers, by the surprises so far: one more puts it out of date.
-        self._rankers: dict[int, Callable[..., list[int]]] = {}
+        self._ranker: Callable[..., list[int]] | None = None  # Of the last sweep's outliers.
 
     @cached_property
     def _learner(self) -> Learner:
@@ -195,11 +193,9 @@ class GuessAndAudit(Strategy):
         return least
 
     def _catch_up(self) -> None:
-        answers = self.context.answers
-        if self._heard < len(answers):
-            rows, codes = answers.since(self._heard)
-            self._learner.hear(rows, [*map(answers.label, codes.tolist())])
-            self._heard = len(answers)
+        rows, codes = self._news()
+        if len(rows) and self._learner.hear(rows, [*map(self.context.answers.label, codes)]):
+            self._ranker = None  # It went by guesses that have proved wrong.
 
     def _next_round(self, count: int) -> bool:
         """Begin a round, with nothing pending. False if the audit has passed."""
@@ -252,17 +248,14 @@ class GuessAndAudit(Strategy):
         """How many of the riskiest rows to ask about.
 
         An answer cannot be taken back, and only draws show how many errors the surer rows hide. So
-        it plans for lower risks, by a factor that falls to 1 as errors are drawn. And errors fall
-        about in inverse proportion to the answers, so each one found teaches the learner to mend
-        `_TAUGHT` times errors / answers others.
+        it plans for lower risks, by a factor that falls to 1 as errors are drawn.
         """
         context, risks, outright = self.context, self._risks, plan.outright
         assert risks is not None
         if plan.draws >= _LEAST_DRAWS:
             hoped = risks.means / (1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors))
-            taught = 0 if context.blind else _TAUGHT * risks.errors / (1 + len(context.answers))
             state = spare, self._tally.needed, context.audit.exposure
-            outright = plan_audit(risks._replace(means=hoped), *state, taught).outright
+            outright = plan_audit(risks._replace(means=hoped), *state).outright
         return 0 if plan.draws and outright < max(1, _NEGLIGIBLE * plan.draws) else outright
 
     def _well_apart(self) -> bool:
@@ -307,7 +300,7 @@ class GuessAndAudit(Strategy):
                 points, learner.predict, *self._answers(), [None] * k, context.rng(3)
             )
         lists = learner.sweep(not learner.stale, search)
-        self._rankers = {learner.surprises: partial(search.rank, points, lists)} if search else {}
+        self._ranker = partial(search.rank, points, lists) if search else None
 
     def _to_search(self, labelling: Labelling) -> list[int]:
         """Outliers, after each new class. Where one class is rare, others probably are (as in
@@ -321,7 +314,8 @@ class GuessAndAudit(Strategy):
             return []
         self._searched = _Search(k, learner.surprises, rounds + 1)
         rows, codes = self._answers()
-        if (rank := self._rankers.pop(learner.surprises, None)) and not rounds:
+        rank, self._ranker = self._ranker, None
+        if rank and not rounds:
             return rank(rows, codes)[:_OUTLIERS]
         codes = context.points.put(labelling.codes, rows, codes)
         return find_outliers(learner.points, codes, rows, [None] * k, context.rng(3))[:_OUTLIERS]

@@ -1,7 +1,7 @@
 """The first pass over a block: which cluster's expanded hull, if any, each row may lie in.
 
-Bounding boxes find the candidate clusters. Each hull lies between two balls
-in its own chart: a row in the inner ball is proved, and one between them is left to the level LP.
+Bounding boxes find the candidate clusters. Each hull lies between two balls in its own chart: a row
+in the inner ball is proved, and one between them is left to the level LP.
 """
 
 import numpy as np
