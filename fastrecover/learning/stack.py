@@ -29,7 +29,7 @@ from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 8  # Of an answer's classes, the record keeps the scores of the likeliest few.
-_RECENCY = 8  # A model learns from errors: an answer counts as (errors then / now) to this power.
+_RECENCY = 4  # A model learns from errors: an answer counts as (errors then / now) to this power.
 _HEAD_START = 20  # Added to those counts, so that one early error does not wipe the record.
 _WEIGHT_SPREAD = 0.8  # A weight's prior deviation, over its default.
 _WEIGHED = 2048  # The latest answers that the weights are fitted to.

@@ -61,8 +61,11 @@ def level_of(risks: Floats) -> Ints:
     return np.minimum(-_LEVELS_A_FOLD * np.log(risks), _LEVELS - 1).astype(np.int64)
 
 
-def plan_audit(risks: Risks, spare: int, needed: float, exposure: float) -> Plan:
-    """For a bound of `spare` wrong rows, from an audit that has got this far (see `Tally`)."""
+def plan_audit(risks: Risks, spare: int, needed: float, exposure: float, taught: float = 0) -> Plan:
+    """For a bound of `spare` wrong rows, from an audit that has got this far (see `Tally`).
+
+    Each error that is asked about outright teaches the learner to mend `taught` others.
+    """
     levels = np.flatnonzero(risks.counts)
     counts, means = risks.counts[levels], risks.means[levels]
     shortfall = needed - (spare + 1) * exposure
@@ -73,7 +76,7 @@ def plan_audit(risks: Risks, spare: int, needed: float, exposure: float) -> Plan
     gains = chances * (exposure + np.log1p(-_STAKES)) + _STAKES * (chances - rings * (1 - chances))
     # The last choice is to ask outright.
     costs = np.pad(chances, [(0, 0), (0, 1)], constant_values=1)
-    gains = np.pad(gains, [(0, 0), (0, 1)], constant_values=exposure)
+    gains = np.hstack([gains, exposure + taught * (exposure + lengths)])
     worth = means[:, None] * gains[:, None, :]
     wanted = shortfall - (spare + 1) * lengths[:, 0]
 

@@ -44,7 +44,7 @@ _OUTRIGHT_SHARE = 0.6  # Of the rows planned to be asked outright, as the plan w
 _NEGLIGIBLE = 0.02  # So few of those, beside the draws, wait for a later round.
 _LEAST_DRAWS, _DRAW_SHARE = 16, 0.5  # A round of draws, as a share of those so far.
 _ERROR_SHARE = 0.25  # It ends early once the errors drawn have grown by this share.
-_HOPE = 2.0  # See `_outright`.
+_HOPE, _TAUGHT = 2.0, 1.5  # See `_outright`.
 _EXPLORED, _EXPLORED_A_CLASS = 6, 0.5  # So many far rows in a row must show no new class.
 _OUTLIERS, _SEARCHES = 20, 3  # A round of outliers, and the most rounds that show no new class.
 _RARE = 0.01  # A class with a smaller share of the rows is rare: a default audit may miss it.
@@ -247,15 +247,19 @@ class GuessAndAudit(Strategy):
     def _outright(self, plan: Plan, spare: int) -> float:
         """How many of the riskiest rows to ask about.
 
-        An answer cannot be taken back, and only draws show how many errors the surer rows hide. So
-        it plans for lower risks, by a factor that falls to 1 as errors are drawn.
+        Errors fall about in inverse proportion to the answers, so each one found teaches the
+        learner to mend `_TAUGHT` times errors / answers others. Where that is few, an answer too
+        many is wasted, and only draws show how many errors the surer rows hide. There it plans for
+        lower risks, by a factor that falls to 1 as errors are drawn.
         """
         context, risks, outright = self.context, self._risks, plan.outright
         assert risks is not None
         if plan.draws >= _LEAST_DRAWS:
-            hoped = risks.means / (1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors))
+            taught = 0 if context.blind else _TAUGHT * risks.errors / (1 + len(context.answers))
+            hope = 1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors)
+            hoped = risks.means / hope ** (1 / (1 + taught))
             state = spare, self._tally.needed, context.audit.exposure
-            outright = plan_audit(risks._replace(means=hoped), *state).outright
+            outright = plan_audit(risks._replace(means=hoped), *state, taught).outright
         return 0 if plan.draws and outright < max(1, _NEGLIGIBLE * plan.draws) else outright
 
     def _well_apart(self) -> bool:
