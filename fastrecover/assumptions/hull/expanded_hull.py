@@ -26,9 +26,11 @@ from fastrecover_kernels.simd import LANES
 
 BEYOND = 0.05  # A failed LP goes on until it shows this much more than gamma, for a lasting slab.
 _FLOAT32_GAMMA = 1e-3  # From this gamma on, the few rows that float32 cannot settle stay in doubt.
+_SMALL_GAMMA = 0.1  # Below this gamma, generators must follow the hull's flat sides too.
 _WIDE, _WIDE_ROUNDS = 16, 3  # Past so many columns, more rounds of whitening are not repaid.
 _CANDIDATES, _MOST_GENERATORS = 3072, 1024  # Choosing generators takes their product in steps.
-_STRIDE = 4  # One in so many candidates is taken evenly, not by norm.
+_STRIDE, _SMALL_GAMMA_STRIDE = 4, 1.25  # One in so many candidates is taken evenly, not by norm.
+_FIT = 0.25  # At a small gamma, the generators must hold every member at this share of it.
 
 
 class ExpandedHull:
@@ -114,9 +116,18 @@ def outermost(region: ExpandedHull, X: Floats, old: Ints, new: Ints, each: int) 
     Y, norms = frame.locate(X, rows)
     if len(new) > _CANDIDATES:
         # The furthest may all lie on one side, so a share of the others is kept too.
-        norms[: len(old)] = norms[:: 1 + _STRIDE * len(rows) // _CANDIDATES] = np.inf
+        share = _SMALL_GAMMA_STRIDE if region.gamma < _SMALL_GAMMA else _STRIDE
+        norms[: len(old)] = norms[:: 1 + int(share * len(rows) / _CANDIDATES)] = np.inf
         kept = np.argpartition(-norms, len(old) + _CANDIDATES - 1)[: len(old) + _CANDIDATES]
         Y, rows = Y[kept], rows[kept]
     table = in_groups(Y[:, : frame.rank], LANES, np.float32)
     taken = extreme_points(table, least, max(least, _MOST_GENERATORS), region.gamma * frame.radius)
-    return rows.take(taken, mode="clip")
+    chosen = rows.take(taken, mode="clip")
+    # Sticking out radially misses the vertices on flat sides, and a small gamma cannot make up
+    # for those. So rows that the chosen ones leave well outside are added, a sample at a time.
+    while region.gamma < _SMALL_GAMMA and len(chosen) < _MOST_GENERATORS:
+        within = ExpandedHull(X[chosen], max(region.gamma * _FIT, _FLOAT32_GAMMA)).proves(X, rows)
+        if not len(rows := np.setdiff1d(rows[~within], chosen)):
+            break
+        chosen = np.append(chosen, rows[:: 1 + 2 * len(rows) // (len(chosen) + least)])
+    return chosen
