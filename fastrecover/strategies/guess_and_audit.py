@@ -219,6 +219,7 @@ class GuessAndAudit(Strategy):
         else:
             labelling = Labelling(learner.labelling(), tuple(learner.classes))
             if ample and (rows := self._to_search(labelling)):
+                learner.outliers += rows
                 self._backlog.extend(rows)
             else:
                 self._begin_draws(labelling, plan, count)
