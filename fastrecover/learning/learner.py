@@ -101,9 +101,6 @@ class Learner:
         For each row of the pool, the chance that its guess is wrong; 0 once it has an answer.
     surprises
         How many answers have differed from their guess.
-    outliers
-        Rows asked about as such. They are wrong more often than others of the same margin, so they
-        train the model but do not calibrate it.
     """
 
     def __init__(
@@ -136,7 +133,6 @@ class Learner:
         self.classifier: Classifier | None = None
         self.risks = np.ones(size)
         self.surprises = 0
-        self.outliers: list[int] = []
         self._answered: dict[int, int] = {}
         self._unread: list[int] = []
         self._fitted = self._swept = (0, 0, 0)  # The answers, surprises and classes at the last.
@@ -297,8 +293,7 @@ class Learner:
             rows = self._take(piece)
             codes = np.array([self._answered[row] for row in piece.tolist()], np.int32)
             if self.classifier:
-                fair = np.flatnonzero(~np.isin(piece, self.outliers))
-                self.model.record(rows.at(fair), codes[fair])
+                self.model.record(rows, codes)
             room = min(_MOST_TRAINING, self._most) - len(self._codes)
             firsts = np.unique(codes, return_index=True)[1]
             novel = firsts[~np.isin(codes[firsts], self._codes)]

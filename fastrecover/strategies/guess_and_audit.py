@@ -219,7 +219,6 @@ class GuessAndAudit(Strategy):
         else:
             labelling = Labelling(learner.labelling(), tuple(learner.classes))
             if ample and (rows := self._to_search(labelling)):
-                learner.outliers += rows
                 self._backlog.extend(rows)
             else:
                 self._begin_draws(labelling, plan, count)

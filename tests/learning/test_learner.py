@@ -84,19 +84,6 @@ def test_a_batch_is_spread_over_the_pockets_of_doubt():
     assert len(set(spread)) == 10
 
 
-def test_outliers_train_the_model_but_do_not_calibrate_it():
-    X = np.random.default_rng(0).normal(size=(500, 2))
-    learner = Learner(as_points(X), None, None, False, np.random.default_rng(0))
-    learner.hear(np.arange(40), (X[:40, 0] > 0).tolist())
-    learner.update(eager=True)
-    recorded = len(learner.model.history().wrong)
-    learner.outliers += range(40, 60)
-    learner.hear(np.arange(40, 65), (X[40:65, 0] > 0).tolist())
-    learner.update(eager=True)
-    assert len(learner.model.history().wrong) == recorded + 5
-    assert len(learner._codes) == 65
-
-
 @pytest.mark.parametrize("landmarks", [1024, 100])
 def test_kernel_ridge_agrees_with_one_solve_as_answers_arrive(landmarks, monkeypatch):
     monkeypatch.setattr(members, "_MOST_LANDMARKS", landmarks)
