@@ -30,7 +30,7 @@ _ANCHOR_VALUES, _MOST_ANCHORS = 2**19, 2048  # Of pool rows that other rows are 
 
 
 class Propagation(Member):
-    weight = 1.0
+    weight = 0.6
 
     def __init__(self, pool: Rows, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -71,8 +71,7 @@ class Propagation(Member):
             shares = step @ shares
         most = min(_MOST_ANCHORS, _ANCHOR_VALUES // pool.Z.shape[1])
         anchors = np.arange(0, n, 1 + n // most)
-        scorer = partial(_by_anchor, pool.Z[anchors], shares[anchors])
-        return Fit(scorer, partial(_logs, shares), self._mean)
+        return Fit(partial(_by_anchor, pool.Z[anchors], shares[anchors]), partial(_logs, shares))
 
 
 def _logs(shares: Any, which: Any) -> Floats:

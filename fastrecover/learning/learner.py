@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastrecover.learning.calibration import Calibration
 from fastrecover.learning.members import UserClassifier
@@ -45,8 +44,6 @@ _SCALE_ROWS, _READ_VALUES = 2048, 2**21  # Enough for a spread to a few percent;
 _FIRST_FIT = 0.75  # Of many answers in hand, the rest calibrate a fit to this share.
 _JITTER = 0.05  # Of the logarithm of a risk. It spreads a batch along the borders, and breaks ties.
 _WIDE_JITTER, _WIDE_SHARE = 1.0, 0.45  # At 1, rows are drawn about in proportion to their risk.
-_CANDIDATES = 3  # For each row of a batch, to choose among. From 2 to 5 did equally well.
-_LINKED = 0.05  # Two rows' weights in each other's labels. The weakest links are below it.
 
 
 @dataclass(frozen=True)
@@ -194,24 +191,14 @@ class Learner:
         return float(counts.min() / len(self._sample))
 
     def least_sure(self, count: int, least_risk: float) -> list[int]:
-        """Margin sampling: of the pool's unanswered rows above a risk, the riskiest first.
-
-        The batch is kept diverse, as all of it is asked before the model learns from any.
-        """
+        """Margin sampling: of the pool's unanswered rows above a risk, the riskiest first."""
         left = np.flatnonzero(self.risks > least_risk)
         keys, noise = -np.log(self.risks[left]), self._rng.exponential(size=len(left))
         # Some lie on the borders. The rest range wider, for pockets of errors that the model is
         # sure of. With no X there are none to learn of.
         wide = _least(keys + _WIDE_JITTER * noise, 0 if self._blind else int(_WIDE_SHARE * count))
-        keys += _JITTER * noise
-        keys[wide] -= np.ptp(keys) if len(keys) else 0
-        ranked = left[_least(keys, _CANDIDATES * count)]
-        if self.model.links is not None:
-            # One answer often settles its neighbours, so a row beside a riskier one goes last.
-            among = self.model.links[ranked][:, ranked]
-            crowded = sparse.tril(among + among.T > _LINKED).sum(axis=1) > 0
-            ranked = ranked[crowded.argsort(kind="stable")]
-        return self.pool.numbers[ranked[:count]].tolist()
+        keys[wide] = -np.inf
+        return self.pool.numbers[left[_least(keys + _JITTER * noise, count)]].tolist()
 
     def least_covered(self, count: int) -> list[int]:
         """Seeding as in k-means++: rows drawn by their squared distance from every answer."""

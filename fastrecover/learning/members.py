@@ -28,12 +28,10 @@ _TREES = 32  # Enough for the stack to tell a clear vote from a split one.
 
 
 class Fit(NamedTuple):
-    """A member's scorer for any rows, a quicker or better one for positions in the pool, and any
-    `Model.links` that it knows."""
+    """A member's scorer for any rows, and a quicker or better one for positions in the pool."""
 
     scorer: Scorer
     on_pool: Callable[[Any], Floats] | None = None
-    links: Any = None
 
 
 class Member(ABC):
@@ -54,7 +52,7 @@ class KernelRidge(Member):
     detail is needed. Their kernel values on the pool and the normal equations grow with each fit.
     """
 
-    weight = 3.0
+    weight = 4.0
     most_classes = 256  # There must be several landmarks to a class.
 
     def __init__(self, pool: Rows) -> None:
@@ -117,8 +115,8 @@ def _kernel_sums(landmarks: Floats, weights: Floats, rows: Rows) -> Floats:
 class ExtraTrees(Member):
     """Extremely randomised trees. They cut along columns, which helps only where those are few."""
 
-    weight = 1.0
-    most_columns = 64
+    weight = 0.5
+    most_columns = 32
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng

@@ -5,7 +5,7 @@ A model only sets what a run costs. Its guesses are audited, so none of this bea
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -74,9 +74,6 @@ class Model(ABC):
 
     complaint: str | None = None
     """Why the last fit is not the model that the user asked for, if it is not."""
-
-    links: Any = None
-    """A sparse table of how much each row of the pool takes from each other's label, if known."""
 
     @abstractmethod
     def fit(self, pool: Rows, training: Rows, codes: Ints, k: int) -> Guess:

@@ -29,7 +29,7 @@ from fastrecover.threads import map_on_threads
 from fastrecover_kernels.jit import Bools, Floats, Ints
 
 _CANDIDATES = 8  # Of an answer's classes, the record keeps the scores of the likeliest few.
-_RECENCY = 4  # A model learns from errors: an answer counts as (errors then / now) to this power.
+_RECENCY = 8  # A model learns from errors: an answer counts as (errors then / now) to this power.
 _HEAD_START = 20  # Added to those counts, so that one early error does not wipe the record.
 _WEIGHT_SPREAD = 0.8  # A weight's prior deviation, over its default.
 _WEIGHED = 2048  # The latest answers that the weights are fitted to.
@@ -161,7 +161,6 @@ class Stack(Model):
         scorers = [each and each.scorer for each in fits]
         self._fitted = _Fitted(scorers, self._weights, unseen, bool(self._prior))
         self._pool, self._shortcuts = pool, [each and each.on_pool for each in fits]
-        self.links = next((each.links for each in fits if each and each.links is not None), None)
         self._guess = self._fitted.guess(pool, self._shortcuts)
         return self._guess
 

@@ -40,7 +40,7 @@ from fastrecover.strategies.strategy import (
 from fastrecover_kernels.jit import Ints
 
 _LEAST_ROUND, _ROUND_SHARE = 6, 0.2  # The most questions in a round: a share of the answers.
-_OUTRIGHT_SHARE = 0.6  # Of the rows planned to be asked outright, as the plan will change.
+_OUTRIGHT_SHARE = 1 / 3  # Of the rows planned to be asked outright, as the plan will change.
 _NEGLIGIBLE = 0.02  # So few of those, beside the draws, wait for a later round.
 _LEAST_DRAWS, _DRAW_SHARE = 16, 0.5  # A round of draws, as a share of those so far.
 _ERROR_SHARE = 0.25  # It ends early once the errors drawn have grown by this share.
@@ -247,17 +247,16 @@ class GuessAndAudit(Strategy):
     def _outright(self, plan: Plan, spare: int) -> float:
         """How many of the riskiest rows to ask about.
 
-        Errors fall about in inverse proportion to the answers, so each one found teaches the
-        learner to mend `_TAUGHT` times errors / answers others. Where that is few, an answer too
-        many is wasted, and only draws show how many errors the surer rows hide. There it plans for
-        lower risks, by a factor that falls to 1 as errors are drawn.
+        An answer cannot be taken back, and only draws show how many errors the surer rows hide. So
+        it plans for lower risks, by a factor that falls to 1 as errors are drawn. And errors fall
+        about in inverse proportion to the answers, so each one found teaches the learner to mend
+        `_TAUGHT` times errors / answers others.
         """
         context, risks, outright = self.context, self._risks, plan.outright
         assert risks is not None
         if plan.draws >= _LEAST_DRAWS:
+            hoped = risks.means / (1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors))
             taught = 0 if context.blind else _TAUGHT * risks.errors / (1 + len(context.answers))
-            hope = 1 + _HOPE / math.sqrt(1 + self._tally.drawn_errors)
-            hoped = risks.means / hope ** (1 / (1 + taught))
             state = spare, self._tally.needed, context.audit.exposure
             outright = plan_audit(risks._replace(means=hoped), *state, taught).outright
         return 0 if plan.draws and outright < max(1, _NEGLIGIBLE * plan.draws) else outright

@@ -71,19 +71,6 @@ def test_a_sweep_gives_the_models_own_labels_where_classes_touch():
     assert np.mean((learner.labelling() != own)[outside]) < 0.001
 
 
-def test_a_batch_is_spread_over_the_pockets_of_doubt():
-    rng, pocket = np.random.default_rng(0), np.arange(1000) // 10
-    X = rng.random((100, 2))[pocket] + rng.normal(0, 1e-4, (1000, 2))
-    learner = Learner(as_points(X), None, None, False, rng)
-    learner.hear(np.arange(0, 200, 10), (X[:200:10, 0] > 0.5).tolist())
-    learner.update(eager=True)
-    learner.risks = 0.5**pocket  # The first three pockets hold the 30 riskiest rows.
-    spread = learner.least_sure(10, 0)
-    learner.model.links = None
-    assert len(set(pocket[spread])) > len(set(pocket[learner.least_sure(10, 0)]))
-    assert len(set(spread)) == 10
-
-
 @pytest.mark.parametrize("landmarks", [1024, 100])
 def test_kernel_ridge_agrees_with_one_solve_as_answers_arrive(landmarks, monkeypatch):
     monkeypatch.setattr(members, "_MOST_LANDMARKS", landmarks)
