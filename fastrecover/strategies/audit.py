@@ -66,7 +66,9 @@ class Stakes:
         return np.append(0, np.cumsum(1 / self.own - 1 / self.usual))
 
     def of(self, rows: Ints) -> Floats:
-        return np.append(self.own, self.usual)[find_sorted(self.rows, rows)]
+        stakes, at = np.full(len(rows), self.usual), find_sorted(self.rows, rows)
+        stakes[at >= 0] = self.own[at[at >= 0]]
+        return stakes
 
 
 class Tally(NamedTuple):
